@@ -1,0 +1,1 @@
+"""The verbs, one module each. Those that need torch import it only when called."""

@@ -1,0 +1,1 @@
+"""From pairs to detections: runtimes, tiling, batches and tracking."""

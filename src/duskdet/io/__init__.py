@@ -1,0 +1,1 @@
+"""Files in and out: images, pairing, rasters, video, rigs and results."""

@@ -1,0 +1,1 @@
+"""The networks, in torch: shared blocks and one module per family."""

@@ -1,0 +1,77 @@
+"""Thinning overlapping boxes of one class: hard NMS, ISDG-Net's GIS, and merging by score."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from duskdet.ops import boxes
+from duskdet.spec import Suppression
+from duskdet.types import Array, Detections
+
+MOST_CANDIDATES = 30_000
+"""Per tile. Past this many, only the highest scores go on."""
+MOST_SOFT_CANDIDATES = 3_000
+"""The same for GIS and merging, whose cost is quadratic; candidates at the model's threshold are never cut."""
+
+
+def suppress(found: Detections, rule: Suppression, min_score: float) -> Detections:
+    """The boxes that remain, best first."""
+    if len(found) < 2:
+        return found
+    if found.corners is None and rule.method == "nms":
+        return found[_hard(found, rule.iou)]
+    first, second = boxes.touching(found.xyxy, found.xyxy)
+    rivals = (first != second) & (found.class_id[first] == found.class_id[second])
+    first, second = first[rivals], second[rivals]
+    overlap = boxes.overlaps(found[first], found[second])
+    if rule.method == "gis":
+        closeness = overlap if found.corners is not None else boxes.ciou(found.xyxy[first], found.xyxy[second])
+        factor = gis_factor(closeness, rule)
+    else:
+        factor = (overlap <= rule.iou).astype(float)
+    acts = factor < 1
+    first, second = first[acts], second[acts]
+    score = _decay(found.score, first, second, factor[acts], min_score)
+    if rule.method == "merge" and found.corners is None:
+        found = _merged(found, first, second)
+    kept = np.flatnonzero((score >= min_score) & (score > 0))
+    return replace(found, score=score)[kept[np.argsort(-score[kept], kind="stable")]]
+
+
+def gis_factor(ciou: Array, rule: Suppression) -> Array:
+    """exp(-CIoU^2 / sigma). A negative CIoU counts as 0: squared, it would punish distant boxes."""
+    return np.where(ciou > max(rule.above, 0), np.exp(-(ciou**2) / rule.sigma), 1)
+
+
+def _hard(found: Detections, iou: float) -> Array:
+    xywh = np.concatenate([found.xyxy[:, :2], found.sides], axis=1, dtype=np.float64)
+    kept = cv2.dnn.NMSBoxesBatched(xywh, found.score, found.class_id.astype(np.int32), 0, iou)  # type: ignore[arg-type]
+    return np.asarray(kept, np.int64)
+
+
+def _decay(score: Array, first: Array, second: Array, factor: Array, min_score: float) -> Array:
+    """Scores after each box, taken best first, has multiplied those of its remaining rivals by `factor`.
+
+    A box that outscores all its remaining rivals is final, so every such box is settled in the same round.
+    """
+    score = score.copy()
+    while len(first):
+        beaten = (score[second] > score[first]) | ((score[second] == score[first]) & (second < first))
+        waiting = np.zeros(len(score), bool)
+        waiting[first[beaten]] = True
+        acting = ~waiting[first]
+        np.multiply.at(score, second[acting], factor[acting].astype(score.dtype))
+        waiting &= (score >= min_score) & (score > 0)
+        open_ = waiting[first] & waiting[second]
+        first, second, factor = first[open_], second[open_], factor[open_]
+    return score
+
+
+def _merged(found: Detections, first: Array, second: Array) -> Detections:
+    """Each box as the score-weighted mean of itself and the candidates that it overlaps."""
+    weighted = found.xyxy * found.score[:, None]
+    total, weight = weighted.copy(), found.score.copy()
+    np.add.at(total, first, weighted[second])
+    np.add.at(weight, first, found.score[second])
+    return replace(found, xyxy=total / weight[:, None])

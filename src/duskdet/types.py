@@ -1,6 +1,6 @@
 """The values that pass between layers. Coordinates are pixels, with (0, 0) at the image's top-left corner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from pathlib import Path
@@ -180,7 +180,3 @@ class Backend(Protocol):
 
     def __call__(self, images: Array) -> tuple[Array, Array]:
         """(B, H, W, 4) uint8 to boxes (B, N, 4) as xyxy or (B, N, 5) as xywhr, and scores (B, N, classes)."""
-
-
-Tick = Callable[[], None]
-"""Called once per finished item, to move a progress display."""

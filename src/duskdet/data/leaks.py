@@ -1,0 +1,50 @@
+"""Duplicates, and frames that training and validation nearly share."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from duskdet.data.survey import THUMBNAIL
+from duskdet.types import Array, Problem, Record
+
+_ALIKE = 0.9
+"""Correlation of two thumbnails' detail above which they show the same scene."""
+
+
+def _detail(records: Sequence[Record]) -> Array:
+    rows = np.zeros((len(records), THUMBNAIL[0] * THUMBNAIL[1]), np.float32)
+    for row, record in zip(rows, records, strict=True):
+        if record.thumbnail:
+            grey = np.frombuffer(record.thumbnail, np.uint8).reshape(THUMBNAIL[::-1]).astype(np.float32)
+            row[:] = (grey - cv2.blur(grey, (5, 5))).ravel()
+    # The added constant keeps two featureless frames from matching on their noise.
+    return rows / np.sqrt((rows**2).sum(1, keepdims=True) + 0.25 * rows.shape[1])
+
+
+def lookalikes(records: Sequence[Record], others: Sequence[Record]) -> Iterator[tuple[Record, Record]]:
+    """Each record that is, or looks like, one of the others."""
+    if not records or not others:
+        return
+    known, by_digest = _detail(others), {other.digest: other for other in others}
+    for start in range(0, len(records), 512):
+        batch = records[start : start + 512]
+        for record, likeness in zip(batch, _detail(batch) @ known.T, strict=True):
+            if record.digest in by_digest:
+                yield record, by_digest[record.digest]
+            elif likeness[best := int(likeness.argmax())] > _ALIKE:
+                yield record, others[best]
+
+
+def find_leaks(records: Sequence[Record]) -> list[Problem]:
+    problems = []
+    first: dict[tuple[str, str | None], Record] = {}
+    for record in records:
+        if (original := first.setdefault((record.digest, record.split), record)) is not record:
+            problems.append(Problem("warning", str(record.files.path), f"is a duplicate of {original.files.path}"))
+    train = [record for record in records if record.split == "train"]
+    for record, other in lookalikes([record for record in records if record.split in ("val", "test")], train):
+        relation = "is the same image as" if record.digest == other.digest else "looks like a neighbouring frame of"
+        message = f"leak: this {record.split} image {relation} {other.files.path}, which is in train"
+        problems.append(Problem("warning", str(record.files.path), message))
+    return problems

@@ -1,0 +1,59 @@
+"""What goes wrong with real cameras, done to training crops: a lost camera, darkness, glare, blur, flat or reversed heat."""
+
+import cv2
+import numpy as np
+
+from duskdet.types import BANDS, CAMERAS, Array, Camera
+
+ALONE = 0.12
+"""The share of crops that each camera must handle by itself."""
+RARE = 0.04
+"""The share of crops that each kind of fault strikes."""
+_VALUES = np.arange(256, dtype=np.float32)[:, None] / 255
+
+
+def draw_cameras(random: np.random.Generator, count: int, cameras: tuple[Camera, ...]) -> Array:
+    """(count, 2): whether the visible and the infrared camera are present."""
+    chance = random.random(count)
+    if len(cameras) == 1:
+        return np.tile([camera in cameras for camera in CAMERAS], (count, 1))
+    return np.column_stack([chance >= ALONE, chance < 1 - ALONE])
+
+
+def degrade(random: np.random.Generator, images: Array, present: Array, reflectance: bool) -> None:
+    """Change (B, H, W, 4) crops in place. A `reflectance` band is lit like the colours and is never reversed."""
+    count = len(images)
+    both = present.all(1)
+    dark, flat, reversed_, glare, blur, partial = random.random((6, count)) < RARE
+
+    def per_camera(spread: float) -> Array:
+        """(count, 1, 4) draws, shared by the three colours."""
+        return random.uniform(-spread, spread, (count, 1, 2)).astype(np.float32)[..., [0, 0, 0, 0 if reflectance else 1]]
+
+    tint = random.uniform(-0.07, 0.07, (count, 1, 4)).astype(np.float32)
+    curve = _VALUES ** np.exp(per_camera(0.25)) * np.exp(per_camera(0.25) + tint) + per_camera(0.06)
+    curve[dark & both, :, :3] *= random.uniform(0.1, 0.5, (count, 1, 1))[dark & both]
+    if not reflectance:
+        curve[flat, :, 3] = 0.38 + (curve[flat, :, 3] - 0.38) * random.uniform(0.3, 0.6, (count, 1))[flat]
+        curve[reversed_, :, 3] = np.maximum(0.76 - curve[reversed_, :, 3], 0.004)
+    tables = (curve * 255 + 0.5).clip(0, 255).astype(np.uint8) * present[:, None, [0, 0, 0, 1]]
+    # 0 means that the camera sees nothing there, and must stay so.
+    tables[:, 0] = 0
+
+    for index, image in enumerate(images):
+        cv2.LUT(image, tables[index, None], image)
+        band = BANDS[CAMERAS[random.integers(2)]] if blur[index] or partial[index] else None
+        if blur[index]:
+            image[..., band] = cv2.GaussianBlur(image, (0, 0), random.uniform(0.6, 1.6))[..., band]
+        if glare[index] and both[index]:
+            _add_glare(random, image)
+        if partial[index] and both[index]:
+            # The edge of one camera's view runs through the crop.
+            np.rot90(image, random.integers(4))[: random.integers(len(image)), :, band] = 0
+
+
+def _add_glare(random: np.random.Generator, image: Array) -> None:
+    side = len(image)
+    across, down = np.exp(-(((np.arange(side) - random.uniform(0, side, (2, 1))) / (side * random.uniform(0.1, 0.4))) ** 2))
+    glow = np.minimum(down[:, None] * across * random.uniform(120, 400), 255).astype(np.uint8)
+    cv2.add(image, cv2.merge([glow, glow, glow, np.zeros_like(glow)]), image)

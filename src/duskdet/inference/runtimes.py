@@ -1,0 +1,175 @@
+"""ONNX Runtime and OpenVINO as backends, and the choice among them and torch."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from duskdet.errors import DuskdetError, InputError, require
+from duskdet.io.model_files import ModelFiles, spec_from
+from duskdet.machine import cores, workers
+from duskdet.settings import Precision, Runtime
+from duskdet.spec import SPEC_KEY, ModelSpec
+from duskdet.types import Array, Backend
+
+INT8_KEY = "duskdet_int8"
+"""Present in the metadata of a quantised export."""
+_MOST_STATIC_SHAPES = 6
+
+
+@dataclass(frozen=True)
+class Engine:
+    spec: ModelSpec
+    runtime: str
+    precision: str
+    file: Path
+    start: Callable[[bool], Backend]
+    """Makes the backend: tuned for many calls side by side if given True, else for one call at a time."""
+
+
+def open_engine(model: ModelFiles, runtime: Runtime = "auto", precision: Precision = "auto") -> Engine:
+    """By default the fastest that is installed: CUDA, else OpenVINO, else ONNX Runtime; in INT8 if that was checked."""
+    if runtime == "auto" and precision == "auto" and model.int8 and not _has_cuda(model):
+        precision = "int8"
+    if runtime == "auto":
+        if not model.graph or (precision != "int8" and _has_cuda(model)):
+            runtime = "torch"
+        else:
+            runtime = "openvino" if find_spec("openvino") or model.graph.suffix == ".xml" else "onnxruntime"
+    graph = model.int8 if precision == "int8" and model.int8 else model.graph
+    if runtime == "torch":
+        engine = _torch(model, precision)
+    elif runtime not in ("openvino", "onnxruntime"):
+        raise DuskdetError(f"there is no runtime '{runtime}'; choose auto, torch, onnxruntime or openvino")
+    elif graph is None or (runtime == "onnxruntime" and graph.suffix == ".xml"):
+        raise InputError(model.name, f"{runtime} needs an ONNX file: give the run folder, or run `duskdet export`")
+    else:
+        engine = _openvino(graph, precision) if runtime == "openvino" else _onnxruntime(graph)
+    if precision not in ("auto", engine.precision):
+        raise InputError(model.name, f"cannot run in {precision} on {runtime} here; it runs in {engine.precision}")
+    return engine
+
+
+def _has_cuda(model: ModelFiles) -> bool:
+    """Looks for the driver first, as importing torch takes longer than most predictions."""
+    driver = Path("/proc/driver/nvidia/version").exists() or Path(os.environ.get("SYSTEMROOT", "/"), "System32/nvcuda.dll").exists()
+    if not (model.weights and driver and find_spec("torch")):
+        return False
+    from duskdet.models.deployed import pick_device
+
+    return pick_device() == "cuda"
+
+
+def _torch(model: ModelFiles, precision: Precision) -> Engine:
+    if model.weights is None:
+        raise InputError(model.name, "is an export, which torch cannot run")
+    require("torch", "train", f"{model.weights}: running bare weights (the run folder needs no torch)")
+    from duskdet.models.deployed import TorchBackend, pick_device
+    from duskdet.models.weights import load_network
+
+    network = load_network(model.weights)
+    backend = TorchBackend(network, pick_device(), precision == "bfloat16")
+    return Engine(network.spec, "torch", "bfloat16" if precision == "bfloat16" else "float32", model.weights, lambda _: backend)
+
+
+def import_onnxruntime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def _onnxruntime(path: Path) -> Engine:
+    onnxruntime = import_onnxruntime()
+
+    @cache
+    def session(side_by_side: bool) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = cores() // workers() if side_by_side else cores()
+        options.log_severity_level = 3
+        providers = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
+        try:
+            # From bytes, so that the file cannot name other files as its weights.
+            return onnxruntime.InferenceSession(path.read_bytes(), options, providers)
+        except Exception as error:
+            raise InputError(path, f"is not a readable ONNX model ({str(error).splitlines()[0][-120:]})") from None
+
+    def start(side_by_side: bool) -> Backend:
+        run = session(side_by_side).run
+        return lambda images: tuple(run(None, {"images": images}))
+
+    metadata = session(False).get_modelmeta().custom_metadata_map
+    return Engine(spec_from(metadata, path), "onnxruntime", "int8" if INT8_KEY in metadata else "float32", path, start)
+
+
+def import_openvino() -> Any:
+    """OpenVINO without its model converter, whose import sends usage statistics."""
+    require("openvino", "openvino", "OpenVINO")
+    blocked = [name for name in ("openvino.tools.ovc",) if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(blocked))  # type: ignore[arg-type]
+    try:
+        import openvino
+    finally:
+        for name in blocked:
+            del sys.modules[name]
+    return openvino
+
+
+@cache
+def _core() -> Any:
+    return import_openvino().Core()
+
+
+def read_openvino(path: Path) -> tuple[Any, dict[str, str]]:
+    """The model in an ONNX or XML file, and its metadata."""
+    try:
+        model = _core().read_model(path)
+    except RuntimeError:
+        raise InputError(path, "is not a readable ONNX or OpenVINO model") from None
+    present = [key for key in (SPEC_KEY, INT8_KEY) if model.has_rt_info(["framework", key])]
+    return model, {key: model.get_rt_info(["framework", key]).astype(str) for key in present}
+
+
+def _openvino(path: Path, precision: Precision) -> Engine:
+    model, metadata = read_openvino(path)
+    native = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    # Left alone, OpenVINO takes float16 on Arm, and bfloat16 between INT8 layers: neither was checked.
+    chosen = "int8" if INT8_KEY in metadata else "bfloat16" if native and precision != "float32" else "float32"
+    hint = "bf16" if chosen == "bfloat16" else "f32"
+    return Engine(spec_from(metadata, path), "openvino", chosen, path, lambda side_by_side: _OpenVino(model, hint, side_by_side))
+
+
+class _OpenVino:
+    """Compiles the model for each of the first few input shapes, which is faster, and then once for any shape."""
+
+    def __init__(self, model: Any, precision: str, side_by_side: bool) -> None:
+        self._model = model
+        self._options = {
+            "INFERENCE_PRECISION_HINT": precision,
+            "NUM_STREAMS": workers() if side_by_side else 1,
+            "INFERENCE_NUM_THREADS": cores(),
+            "ENABLE_HYPER_THREADING": side_by_side or cores() <= 4,
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._compiled: dict[tuple[int, ...] | None, tuple[Any, list[Any]]] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, images: Array) -> tuple[Array, Array]:
+        with self._lock:
+            shape = images.shape if images.shape in self._compiled or len(self._compiled) < _MOST_STATIC_SHAPES else None
+            if shape not in self._compiled:
+                model = self._model.clone()
+                if shape:
+                    model.reshape(list(shape))
+                self._compiled[shape] = _core().compile_model(model, "CPU", self._options), []
+            compiled, idle = self._compiled[shape]
+            request = idle.pop() if idle else compiled.create_infer_request()
+        boxes, scores = request.infer(images, share_inputs=True).to_tuple()
+        idle.append(request)
+        return boxes, scores

@@ -1,0 +1,1 @@
+"""One loss per model family. Each takes a network's raw maps and a batch's labels."""

@@ -1,0 +1,76 @@
+"""dusk's loss: each object is a Gaussian on its class's heat map, and the cells under it learn its box."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from duskdet.models.blocks import cell_centres, tokens
+from duskdet.models.dusk import STRIDE, DuskNetwork, oriented_codes
+from duskdet.training.losses.targets import Targets, greatest, iou_and_giou
+
+SIGMAS_PER_SIDE = 7.0
+LEAST_SIGMA_PX = 2.2
+BOX_ABOVE = 0.15
+"""Cells learn an object's box where its Gaussian exceeds this."""
+BOX_GAIN = 3.0
+MODE = "focal"
+QUALITY = 0.5
+SPREAD = 0.5
+HEAT_GAIN = 1.0
+
+
+def gaussians(targets: Targets, points: Tensor) -> Tensor:
+    """(N, cells), each 1 at the cell nearest its centre. So even a box thinner than a cell has a positive."""
+    centres, sides = (targets.xyxy[:, :2] + targets.xyxy[:, 2:]) / 2, targets.xyxy[:, 2:] - targets.xyxy[:, :2]
+    x, y = points[:, 0] - centres[:, :1], points[:, 1] - centres[:, 1:]
+    if targets.xywhr is not None:
+        sides, cos, sin = targets.xywhr[:, 2:4], targets.xywhr[:, 4:].cos(), targets.xywhr[:, 4:].sin()
+        x, y = x * cos + y * sin, y * cos - x * sin
+    sigma = (sides / SIGMAS_PER_SIDE).clamp(min=LEAST_SIGMA_PX)
+    squared = (x / sigma[:, :1]).square_() + (y / sigma[:, 1:]).square_()
+    return (squared.amin(1, keepdim=True) - squared).clamp_(min=-40).mul_(0.5).exp_()
+
+
+def dusk_loss(network: DuskNetwork, maps: list[Tensor], targets: Targets) -> Tensor:
+    outputs = tokens(maps[0]).float()
+    images, cells, _ = outputs.shape
+    codes, logits = outputs.flatten(0, 1).split([network.box_channels, len(network.spec.classes)], 1)
+    points = cell_centres(maps[0]) * STRIDE
+    count = len(targets.xyxy)
+
+    heights = gaussians(targets, points)
+    label, cell = torch.nonzero(heights > 0.02, as_tuple=True)
+    height, place = heights[label, cell], targets.image[label] * cells + cell
+    slot = place * logits.shape[1] + targets.class_id[label]
+
+    # Where objects overlap, a cell learns the box of the one whose Gaussian is highest there.
+    owns = (height >= greatest(height, place, images * cells)[place]) & (height > BOX_ABOVE)
+    owner, weight = label[owns], height[owns]
+    weight = weight / weight.new_zeros(count).index_add_(0, owner, weight)[owner]
+    error, fit = _box_errors(network, codes[place[owns]], points[cell[owns]], targets, owner)
+    box_loss = (weight * error).sum()
+
+    counted = targets.counted(points, images).view(-1, 1).expand_as(logits).flatten()
+    logits = logits.flatten()
+    score = logits.sigmoid()
+    if MODE == "focal":
+        wanted = greatest(height, slot, len(logits))
+        peak = wanted == 1
+        heat = torch.where(peak, -F.logsigmoid(logits) * (1 - score).square(), -F.logsigmoid(-logits) * score.square() * (1 - wanted) ** 4 * counted)
+    else:
+        quality = weight.new_zeros(count).index_add_(0, owner, weight * fit.detach()).clamp(min=0.1) ** QUALITY
+        wanted = greatest(height * quality[label], slot, len(logits))
+        mass = height.new_zeros(count).index_add_(0, label, height)
+        share = greatest((2 / mass[label]).clamp(max=1) ** SPREAD, slot, len(logits))
+        heat = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * (score - wanted).square() * torch.where(share > 0, share, counted)
+    return (HEAT_GAIN * heat.sum() + BOX_GAIN * box_loss) / max(count, images / 2)
+
+
+def _box_errors(network: DuskNetwork, codes: Tensor, points: Tensor, targets: Targets, owner: Tensor) -> tuple[Tensor, Tensor]:
+    """Each cell's loss, and from 0 to 1 how well its box fits."""
+    if targets.xywhr is None:
+        iou, giou = iou_and_giou(network.boxes(codes, points), targets.xyxy[owner])
+        return 1 - giou, iou
+    gains = codes.new_tensor([0.3, 0.3, 1, 1, 1, 0.1, 0.1])
+    error = (F.smooth_l1_loss(codes, oriented_codes(targets.xywhr[owner], points), reduction="none", beta=0.05) * gains).sum(1)
+    return error, torch.exp(-error)

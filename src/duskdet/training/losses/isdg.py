@@ -1,0 +1,56 @@
+"""ISDG-Net's loss: task-aligned assignment, then BCE, CIoU and the distribution focal loss."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from duskdet.models.blocks import corners_around
+from duskdet.models.isdg import head
+from duskdet.training.losses.targets import Targets, ciou, contains, greatest
+
+TOP = 10
+
+
+@torch.no_grad()
+def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets, least_side: float) -> tuple[Tensor, Tensor, Tensor]:
+    """For each positive of the whole batch: its label, its index among all images' points, and its weight.
+
+    Labels are widened to `least_side` when candidates are chosen, so that a thin one still has a point inside.
+    """
+    count, places = len(targets.xyxy), boxes.shape[0] * len(points)
+    low, high = targets.xyxy[:, :2], targets.xyxy[:, 2:]
+    inside = contains(corners_around((low + high) / 2, (high - low).clamp(min=least_side)), points)
+    label, point = torch.nonzero(inside, as_tuple=True)
+    image = targets.image[label]
+    overlap = ciou(boxes[image, point], targets.xyxy[label]).clamp(min=0)
+    aligned = scores[image, point, targets.class_id[label]].sqrt() * overlap**6
+
+    table = torch.full(inside.shape, -1.0, device=inside.device).index_put_((label, point), aligned)
+    top = torch.zeros_like(inside).scatter_(1, table.topk(min(TOP, len(points))).indices, True)[label, point]
+    place = image * len(points) + point
+    # A point that several labels keep goes to the best-overlapping of all the labels that contain it.
+    claims = torch.zeros(places, device=top.device).index_add_(0, place, top.float())[place]
+    rank = (overlap == greatest(overlap, place, places)[place]) * (count - label)
+    positive = torch.where(claims > 1, rank == greatest(rank, place, places)[place], top)
+
+    label, place, overlap, aligned = (values[positive] for values in (label, place, overlap, aligned))
+    return label, place, aligned * (greatest(overlap, label, count) / (greatest(aligned, label, count) + 1e-9))[label]
+
+
+def isdg_loss(maps: list[Tensor], targets: Targets, least_side: float) -> Tensor:
+    bins, logits, points, strides = head.flatten(maps)
+    images = len(bins)
+    label, place, weight = assign(head.boxes_of(bins.detach(), points, strides), logits.detach().sigmoid(), points, targets, least_side)
+
+    logits = logits.flatten(0, 1)
+    wanted = torch.zeros_like(logits).index_put_((place, targets.class_id[label]), weight)
+    counted = targets.counted(points, images).flatten().index_fill(0, place, 1)[:, None]
+    class_loss = F.binary_cross_entropy_with_logits(logits, wanted, counted, reduction="sum")
+
+    bins, points, strides, truth = bins.flatten(0, 1)[place], points[place % len(points)], strides[place % len(points)], targets.xyxy[label]
+    box_loss = (weight * (1 - ciou(head.boxes_of(bins, points, strides), truth))).sum()
+    distances = (torch.cat([points - truth[:, :2], truth[:, 2:] - points], 1) / strides).clamp(0, head.BINS - 1.01)
+    # The two bins beside each true distance share it in proportion.
+    shares = (1 - (torch.arange(head.BINS, device=bins.device) - distances[..., None]).abs()).clamp(min=0)
+    distribution_loss = -(weight * (shares * bins.log_softmax(-1)).sum(-1).mean(-1)).sum()
+    return images * (7.5 * box_loss + 0.5 * class_loss + 1.5 * distribution_loss) / weight.sum().clamp(min=1)

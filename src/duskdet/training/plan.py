@@ -1,0 +1,134 @@
+"""Settings resolved against the data: everything that decides a run. Saved as settings.json, and read to resume."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from duskdet.data import geometry, splits
+from duskdet.data.dataset import Dataset, cameras_of, fingerprint
+from duskdet.errors import InputError, UsageError
+from duskdet.io import model_files
+from duskdet.ops.preprocess import scale_for
+from duskdet.settings import Description, Rule, TrainSettings, benchmark
+from duskdet.spec import PRESETS, STRIDE, Dusk, Esm, ModelSpec, ThermalRule, Versioned, preset_spec
+from duskdet.training.losses.esm import with_fitting_anchors
+from duskdet.types import Record
+
+DEFAULT_MINUTES = 2
+
+
+class Plan(Versioned):
+    data: str
+    description: Description
+    settings: TrainSettings
+    """With the budget, crop and batch size filled in."""
+    spec: ModelSpec
+    fingerprint: str
+    from_above: bool
+    """Whether the images have no up and down, so that crops may be turned."""
+    zoom: int = 1
+    """How many times larger than the network's input the images are loaded."""
+    rule: Rule = "coco"
+
+
+@dataclass(frozen=True)
+class Division:
+    train: list[Record]
+    val: list[Record]
+    """Chooses the score threshold. The training records, if there are too few to hold any out."""
+    val_name: str
+
+
+def divide(dataset: Dataset, settings: TrainSettings) -> Division:
+    train = dataset.split("train") or [record for record in dataset.records if record.split is None]
+    if not any(record.labels.required.any() for record in train):
+        raise InputError(dataset.root, "no training pair has a labelled object")
+    name = benchmark(settings.protocol).split if settings.protocol else "val"
+    if val := dataset.split(name):
+        return Division(train, val, name)
+    if settings.protocol:
+        raise InputError(dataset.root, f"has no {name} split, which the protocol {settings.protocol} scores on")
+    train, val = splits.hold_out(train)
+    return Division(train, val or train, "held out" if val else "train")
+
+
+def make_plan(data: Path, description: Description, dataset: Dataset, train: Sequence[Record], settings: TrainSettings) -> Plan:
+    spec = _starting_spec(settings, dataset)
+    shape, published = spec.architecture, settings.recipe == "paper"
+    protocol = benchmark(settings.protocol) if settings.protocol else None
+    if published and isinstance(shape, Dusk):
+        raise UsageError("--recipe paper needs one of the papers' models, such as isdg-net or esm-yolo-plus")
+    if settings.oriented and dataset.shape != "oriented":
+        raise InputError(dataset.root, f"its labels are {dataset.shape}, so there are no angles for --oriented to learn")
+    if not isinstance(shape, Dusk) and (settings.oriented or dataset.shape == "points"):
+        raise UsageError(f"{spec.name} gives horizontal boxes only; use dusk-n for oriented boxes and points")
+
+    cameras = cameras_of(train)
+    only = settings.only or (shape.fusion if isinstance(shape, Esm) and shape.fusion in ("visible", "infrared") else None)
+    if only and only not in cameras:
+        raise InputError(dataset.root, f"has no {only} images")
+    ground = [record.ground_m for record in train if record.ground_m]
+    fit = settings.image_size or (protocol.image_size if protocol else 512 if published and not settings.pixel_scale else None)
+    spec = spec.but(
+        classes=dataset.classes,
+        shape="oriented" if settings.oriented else "points" if dataset.shape == "points" else "boxes",
+        cameras=(only,) if only else cameras,
+        fit=fit,
+        fill=114 if published else 0,
+        ground_m=round(float(np.median(ground)), 4) if ground else None,
+        point_radius=dataset.point_radius,
+        thermal=ThermalRule(keep_8bit=bool(ground) or published),
+        trained_on=" ".join(sorted({*spec.trained_on.split(), *(record.digest for record in train)})),
+    )
+    train = as_learnt(train, spec)
+    spec = geometry.with_geometry(spec, train, settings.pixel_scale or (1 if published or dataset.shape == "points" else None))
+    if isinstance(shape, Esm):
+        sides = np.concatenate([record.labels.sides * scale_for(spec, record.size, record.ground_m) for record in train])
+        spec = spec.but(architecture=with_fitting_anchors(shape, sides))
+
+    zoom, crops, epochs = 1, geometry.crops_for(spec, train), None
+    if published:
+        longest = max(max(record.size) for record in train)
+        esm = isinstance(shape, Esm)
+        zoom = 2 if esm and fit and longest >= 2 * fit else 1
+        crops = geometry.Crops(fit or -(-round(longest * spec.pixel_scale) // STRIDE) * STRIDE, 2 if esm else 24)
+        spec, epochs = spec.but(pyramid=1), 300 if esm else 200
+    budget = {} if settings.minutes or settings.epochs else {"epochs": epochs} if epochs else {"minutes": DEFAULT_MINUTES}
+    return Plan(
+        data=str(data),
+        description=description.but(path=description.path.resolve()),
+        settings=settings.but(crop=settings.crop or crops.side, batch_size=settings.batch_size or crops.batch_size, **budget),
+        spec=spec,
+        fingerprint=fingerprint(dataset.records),
+        from_above=bool(ground) or geometry.seen_from_above(train, dataset.shape),
+        zoom=zoom,
+        rule=protocol.rule if protocol else "coco",
+    )
+
+
+def as_learnt(records: Sequence[Record], spec: ModelSpec) -> list[Record]:
+    """Oriented labels become their envelopes, unless the model is oriented too."""
+    return [record if spec.shape == "oriented" else replace(record, labels=replace(record.labels, corners=None)) for record in records]
+
+
+def starting_weights(model: str) -> Path | None:
+    if model in PRESETS:
+        return None
+    weights = model_files.locate(model).weights
+    if weights is None:
+        raise InputError(model, "is an export; fine-tuning needs the run folder or its model.safetensors")
+    return weights
+
+
+def _starting_spec(settings: TrainSettings, dataset: Dataset) -> ModelSpec:
+    weights = starting_weights(settings.model)
+    spec = model_files.spec_of_weights(weights) if weights else preset_spec(settings.model, dataset.classes)
+    switches = {name: value for name in ("fusion", "reconstruction", "levels") if (value := getattr(settings, name))}
+    if switches and not isinstance(spec.architecture, Esm):
+        raise UsageError(f"--{next(iter(switches))} applies to the ESM models only")
+    if "levels" in switches:
+        switches["anchors"] = None
+    suppression = spec.suppression.but(method=settings.suppression or spec.suppression.method)
+    return spec.but(architecture=spec.architecture.but(**switches), suppression=suppression)

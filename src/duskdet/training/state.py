@@ -1,0 +1,59 @@
+"""All that changes in training, and the checkpoint that holds it: one safetensors file, replaced atomically."""
+
+from copy import deepcopy
+from pathlib import Path
+
+import torch
+
+from duskdet.io.model_files import metadata_of
+from duskdet.models.weights import load_tensors, save_tensors
+from duskdet.spec import Versioned
+from duskdet.training.objective import Objective
+from duskdet.training.optimisers import FastRecipe, PaperRecipe
+
+_KEY = "position"
+
+
+class Position(Versioned):
+    step: int = 0
+    seconds: float = 0
+    images: int = 0
+    history: tuple[dict[str, float], ...] = ()
+
+
+class State:
+    def __init__(self, objective: Objective, recipe: FastRecipe | PaperRecipe) -> None:
+        self.objective, self.recipe, self.position = objective, recipe, Position()
+        self.average = deepcopy(objective.network).eval().requires_grad_(False)
+        self._averaged, self._live = (
+            [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+            for network in (self.average, objective.network)
+        )
+
+    def update_average(self, decay: float) -> None:
+        torch._foreach_lerp_(self._averaged, self._live, 1 - decay)
+
+    def save(self, path: Path) -> None:
+        tensors = self.objective.state_dict(prefix="live/") | self.average.state_dict(prefix="average/")
+        for number, optimiser in enumerate(self.recipe.optimisers):
+            for index, slots in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser{number}/{index}/{name}": value for name, value in slots.items()}
+        save_tensors(path, tensors, {_KEY: self.position.model_dump_json()})
+
+    def load(self, path: Path) -> None:
+        tensors = load_tensors(path)
+
+        def part(prefix: str) -> dict[str, torch.Tensor]:
+            return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+        self.position = Position.parse(metadata_of(path).get(_KEY, ""), path)
+        self.objective.load_state_dict(part("live/"))
+        self.average.load_state_dict(part("average/"))
+        for number, optimiser in enumerate(self.recipe.optimisers):
+            weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+            for name, value in part(f"optimiser{number}/").items():
+                index, slot = name.split("/")
+                weight = weights[int(index)]
+                # The fused kernels need each slot laid out in memory like its weight.
+                restored = value.to(weight.device) if slot == "step" else torch.empty_like(weight).copy_(value)
+                optimiser.state[weight][slot] = restored

@@ -1,0 +1,58 @@
+"""Find small objects in paired visible and infrared images."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from duskdet.api.check import check
+    from duskdet.api.compare import compare
+    from duskdet.api.demo import demo
+    from duskdet.api.evaluate import evaluate
+    from duskdet.api.export import export
+    from duskdet.api.info import info
+    from duskdet.api.predict import load, predict, stream
+    from duskdet.api.register import register
+    from duskdet.api.track import track, track_stream
+    from duskdet.api.train import train
+    from duskdet.errors import DuskdetError
+    from duskdet.inference.detector import Detector
+    from duskdet.types import Detections
+
+__version__ = "0.1.0"
+__all__ = [
+    "Detections",
+    "Detector",
+    "DuskdetError",
+    "check",
+    "compare",
+    "demo",
+    "evaluate",
+    "export",
+    "info",
+    "load",
+    "predict",
+    "register",
+    "stream",
+    "track",
+    "track_stream",
+    "train",
+]
+_HOMES = {
+    "Detections": "types",
+    "Detector": "inference.detector",
+    "DuskdetError": "errors",
+    "load": "api.predict",
+    "stream": "api.predict",
+    "track_stream": "api.track",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Each verb is imported when first used, so that a prediction never pays for training or reports."""
+    if name not in __all__:
+        raise AttributeError(f"module 'duskdet' has no attribute '{name}'")
+    return getattr(import_module(f"duskdet.{_HOMES.get(name, f'api.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

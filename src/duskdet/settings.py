@@ -84,7 +84,9 @@ def benchmark(name: ProtocolName) -> Benchmark:
     if name == "m3fd-isdg":
         description = Description(held_out=0.2, rig="aligned")
         return Benchmark(description=description, image_size=512, rule="ramp", split="val", models=_ISDG_ROWS)
-    return Benchmark(description=Description(rig="aligned"), image_size=512, rule="ramp", split="test", models=_ISDG_ROWS)
+    return Benchmark(
+        description=Description(rig="aligned"), image_size=512, rule="ramp", split="test", models=_ISDG_ROWS
+    )
 
 
 class Recipe(Frozen):

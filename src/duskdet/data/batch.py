@@ -20,7 +20,9 @@ class Batch:
 
     @classmethod
     def of(cls, images: Array, labels: Sequence[Detections]) -> "Batch":
-        return cls(images, Detections.concatenate(labels), np.repeat(np.arange(len(labels)), [len(part) for part in labels]))
+        return cls(
+            images, Detections.concatenate(labels), np.repeat(np.arange(len(labels)), [len(part) for part in labels])
+        )
 
 
 class Sampler(Protocol):

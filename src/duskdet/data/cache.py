@@ -24,7 +24,7 @@ class Cached:
     """In the pyramid."""
 
 
-def build_cache(records: Sequence[Record], spec: ModelSpec, folder: Path, zoom: int = 1) -> list[Cached]:
+def build_cache(records: Sequence[Record], spec: ModelSpec, folder: Path | None, zoom: int = 1) -> list[Cached]:
     """The file has no name, so it vanishes with the process however that ends."""
 
     def levels(record: Record) -> list[Cached]:
@@ -45,4 +45,7 @@ def build_cache(records: Sequence[Record], spec: ModelSpec, folder: Path, zoom: 
                 file.write(image.pixels.data)
         file.flush()
         stored = np.asarray(np.memmap(file, np.uint8, "r"))
-    return [Cached(stored[start : start + np.prod(shape)].reshape(shape), labels, level) for start, shape, labels, level in entries]
+    return [
+        Cached(stored[start : start + np.prod(shape)].reshape(shape), labels, level)
+        for start, shape, labels, level in entries
+    ]

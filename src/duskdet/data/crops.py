@@ -28,7 +28,15 @@ SHIFTED = 0.3
 
 
 class CropSampler:
-    def __init__(self, cache: Sequence[Cached], spec: ModelSpec, crops: Crops, seed: Sequence[int], from_above: bool, world: int = 1) -> None:
+    def __init__(
+        self,
+        cache: Sequence[Cached],
+        spec: ModelSpec,
+        crops: Crops,
+        seed: Sequence[int],
+        from_above: bool,
+        world: int = 1,
+    ) -> None:
         self._cache, self._spec, self._crops, self._seed, self._from_above = cache, spec, crops, list(seed), from_above
         self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])
         self._by_area = np.cumsum(self._sizes.prod(1), dtype=float)
@@ -77,7 +85,9 @@ class CropSampler:
         if self._from_above:
             # Turning a horizontal box by anything but a right angle would loosen it.
             free = self._spec.shape == "points" or self._labels.corners is not None
-            angle = random.integers(0, 4, count) * np.pi / 2 + free * (random.random(count) < 0.5) * random.uniform(0, np.pi / 2, count)
+            angle = random.integers(0, 4, count) * np.pi / 2 + free * (random.random(count) < 0.5) * random.uniform(
+                0, np.pi / 2, count
+            )
             cos, sin = np.cos(angle), np.sin(angle)
             linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
 
@@ -100,11 +110,17 @@ class CropSampler:
     def _place_labels(self, chosen: Array, transforms: Array, side: int) -> tuple[Detections, Array]:
         counts = self._starts[chosen + 1] - self._starts[chosen]
         crop = np.repeat(np.arange(len(chosen)), counts)
-        labels = self._labels[np.arange(len(crop)) + np.repeat(self._starts[chosen] - np.cumsum(counts) + counts, counts)]
-        corners = np.einsum("nij,nkj->nki", transforms[crop, :, :2], boxes.corners_of(labels)) + transforms[crop, None, :, 2]
+        labels = self._labels[
+            np.arange(len(crop)) + np.repeat(self._starts[chosen] - np.cumsum(counts) + counts, counts)
+        ]
+        corners = (
+            np.einsum("nij,nkj->nki", transforms[crop, :, :2], boxes.corners_of(labels)) + transforms[crop, None, :, 2]
+        )
         corners = corners.astype(np.float32)
         frame = (0, 0, side, side)
-        whole = boxes.around(corners.mean(1), labels.sides / 2) if self._spec.shape == "points" else boxes.envelope(corners)
+        whole = (
+            boxes.around(corners.mean(1), labels.sides / 2) if self._spec.shape == "points" else boxes.envelope(corners)
+        )
         part = boxes.clip(whole, frame)
         seen = boxes.area(part) / np.maximum(boxes.area(whole), boxes.EPSILON)
         if self._spec.shape == "boxes":

@@ -69,18 +69,25 @@ def open_dataset(description: Description) -> Dataset:
     facts = dict(zip(paired.pairs, survey(paired.pairs), strict=True))
     for pair, known in facts.items():
         problems += [Problem(severity, str(pair.paths[index]), cause) for severity, index, cause in known.notices]  # type: ignore[arg-type]
-    subjects = [Subject(pair, paired.places[pair], known.sizes or {"visible": (1, 1)}, paired.places[pair].split) for pair, known in facts.items()]
+    subjects = [
+        Subject(pair, paired.places[pair], known.sizes or {"visible": (1, 1)}, paired.places[pair].split)
+        for pair, known in facts.items()
+    ]
 
     texts = [path for path in everything if not files.is_image(path)]
     label_files = files.select(root / description.labels)[1] if description.labels else texts
     named = list(dict.fromkeys(texts + label_files))
-    source = Source(root, description, named, [path for path in label_files if not splits.is_list(path)], subjects, problems)
+    source = Source(
+        root, description, named, [path for path in label_files if not splits.is_list(path)], subjects, problems
+    )
     format = readers.read(source)
     splits.apply_lists(source)
     classes, class_ids = labels.name_classes(source)
     shape = labels.shape_of(source)
     ground = [known.ground_m for known in facts.values() if known.ground_m]
-    radius = description.point_radius or (round(POINT_RADIUS_M / float(np.median(ground)), 1) if ground else POINT_RADIUS_PX)
+    radius = description.point_radius or (
+        round(POINT_RADIUS_M / float(np.median(ground)), 1) if ground else POINT_RADIUS_PX
+    )
 
     aligned = _align(description, facts)
     records: list[Record] = []
@@ -95,7 +102,9 @@ def open_dataset(description: Description) -> Dataset:
                 rig = pair.rigs[0] if len(pair.rigs) == 1 else pairs.read_pair(pair).infrared_to_visible
                 found = found if rig is None else boxes.projected(found, rig)
             size = next(iter(known.sizes.values()))
-            record = Record(pair, size, found, subject.split, known.digest, bytes.fromhex(known.thumbnail), known.ground_m)
+            record = Record(
+                pair, size, found, subject.split, known.digest, bytes.fromhex(known.thumbnail), known.ground_m
+            )
             records += _pieces(record, shape) if known.is_map and size[0] * size[1] > _MAP_PIECE**2 * 2 else [record]
     if description.held_out:
         records = splits.shuffled(records, description.held_out)
@@ -108,7 +117,9 @@ def open_dataset(description: Description) -> Dataset:
 
 def _pair(description: Description, everything: list[Path]) -> pairing.Paired:
     root = description.path
-    stated = [root / name if name else None for name in (description.visible, description.infrared, description.stacked)]
+    stated = [
+        root / name if name else None for name in (description.visible, description.infrared, description.stacked)
+    ]
     if any(stated):
         return pairing.pair_sources(*stated)
     images = [pairing.Named.of(path, root) for path in everything if files.is_image(path)]
@@ -138,17 +149,23 @@ def _pieces(record: Record, shape: Shape) -> list[Record]:
         else:
             found = found[boxes.intersection(found.xyxy, np.array(tile.window)) > 0]
             part = boxes.clip(found.xyxy, tile.window)
-            found = replace(found, xyxy=part, ignored=~found.required | (boxes.area(part) < 0.5 * boxes.area(found.xyxy)))
+            found = replace(
+                found, xyxy=part, ignored=~found.required | (boxes.area(part) < 0.5 * boxes.area(found.xyxy))
+            )
         window = replace(record.files, id=f"{record.files.id}@{left},{top}", window=tile.window)
         moved: Detections = found.moved(shift=(-left, -top))
         digest = hashlib.sha256(f"{record.digest}{tile.window}".encode()).hexdigest()[:12]
-        pieces.append(replace(record, files=window, size=(right - left, bottom - top), labels=moved, digest=digest, thumbnail=b""))
+        pieces.append(
+            replace(record, files=window, size=(right - left, bottom - top), labels=moved, digest=digest, thumbnail=b"")
+        )
     return pieces
 
 
 def _check_coverage(source: Source, records: Sequence[Record], format: LabelFormat | None) -> None:
     if format is None:
-        source.error(InputError(source.root, "holds no label files that are named after its images, and no COCO or GeoJSON file"))
+        source.error(
+            InputError(source.root, "holds no label files that are named after its images, and no COCO or GeoJSON file")
+        )
         return
     if not any(len(record.labels) for record in records) and not any(p.severity == "error" for p in source.problems):
         source.error(InputError(source.root, "every label file is empty, so there is nothing to learn or score"))

@@ -34,7 +34,9 @@ def load_yaml(path: Path) -> dict[str, Any]:
     try:
         content = yaml.load(files.read_text(path, _MOST_BYTES), _Loader)
     except yaml.MarkedYAMLError as error:
-        raise InputError(path, f"is not valid YAML: {error.problem}", error.problem_mark.line + 1 if error.problem_mark else None) from None
+        raise InputError(
+            path, f"is not valid YAML: {error.problem}", error.problem_mark.line + 1 if error.problem_mark else None
+        ) from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(path, "is not valid YAML") from None
     if not isinstance(content, dict):
@@ -59,7 +61,9 @@ def describe(data: Path) -> Description:
         raise InputError(data, "no such file or folder")
     if data.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(data, "the data must be a folder or a YAML file")
-    description = _validated({key: value for key, value in load_yaml(data).items() if key not in _OTHER_TOOLS_KEYS}, data)
+    description = _validated(
+        {key: value for key, value in load_yaml(data).items() if key not in _OTHER_TOOLS_KEYS}, data
+    )
     root = data.parent / description.path.expanduser()
     if not root.is_dir():
         raise InputError(data, f"path: {root} is not a folder")

@@ -72,4 +72,7 @@ def seen_from_above(records: Sequence[Record], shape: Shape) -> bool:
     if len(sides) < 50 or slant.std() < 0.2 or not bottoms.std() or not size.std():
         return False
     common = [slant[class_id == index] for index in np.flatnonzero(np.bincount(class_id) >= 20)]
-    return all(abs(own.mean()) < 0.3 * own.std() for own in common or [slant]) and abs(np.corrcoef(bottoms, size)[0, 1]) < 0.2
+    return (
+        all(abs(own.mean()) < 0.3 * own.std() for own in common or [slant])
+        and abs(np.corrcoef(bottoms, size)[0, 1]) < 0.2
+    )

@@ -31,7 +31,9 @@ def name_classes(source: Source) -> tuple[tuple[str, ...], dict[str, int | None]
     changes = {class_key(old): new for old, new in source.description.classes.items()}
     known = {class_key(name) for name in (*declared, *written)}
     if unknown := [old for old in source.description.classes if class_key(old) not in known and old != _UNNAMED]:
-        source.error(InputError(source.root, f"classes: there is no class '{unknown[0]}' among {', '.join(sorted(known))}"))
+        source.error(
+            InputError(source.root, f"classes: there is no class '{unknown[0]}' among {', '.join(sorted(known))}")
+        )
     spelling: dict[str, str] = {}
     target: dict[str, str | None] = {}
     for name in (*declared, *(name for name, _ in written.most_common())):
@@ -63,7 +65,12 @@ def clean(
     labels = [label for label in subject.labels if class_ids[label.name] is not None]
     for label in labels:
         unique.setdefault((class_ids[label.name], *label.coordinates), label)
-    _count(source, [label for label in labels if unique[class_ids[label.name], *label.coordinates] is not label], "merged", "exact duplicate")
+    _count(
+        source,
+        [label for label in labels if unique[class_ids[label.name], *label.coordinates] is not label],
+        "merged",
+        "exact duplicate",
+    )
     labels = list(unique.values())
 
     corners = None
@@ -82,7 +89,12 @@ def clean(
             corners = boxes.enclosing_rectangles(quadrilaterals)
             keep &= boxes.xywhr_of_corners(corners)[:, 2:4].min(1, initial=np.inf) > 1e-3
         # Rounding to a few decimals puts many honest boxes a hair outside.
-        _count(source, [labels[index] for index in np.flatnonzero(keep & (np.abs(whole - xyxy).max(1, initial=0) > 1))], "clipped", "partly outside the image")
+        _count(
+            source,
+            [labels[index] for index in np.flatnonzero(keep & (np.abs(whole - xyxy).max(1, initial=0) > 1))],
+            "clipped",
+            "partly outside the image",
+        )
     _count(source, [labels[index] for index in np.flatnonzero(~keep)], "dropped", "without size or outside the image")
     class_id = np.array([class_ids[label.name] for label in labels], np.int64)
     ignored = np.array([label.ignored for label in labels], bool)

@@ -25,7 +25,9 @@ class Mosaics:
 
 
 class MosaicSampler:
-    def __init__(self, cache: Sequence[Cached], recipe: Mosaics, seed: Sequence[int], channels: Array, world: int = 1) -> None:
+    def __init__(
+        self, cache: Sequence[Cached], recipe: Mosaics, seed: Sequence[int], channels: Array, world: int = 1
+    ) -> None:
         """`channels` is 1 for each of the four that the model uses, else 0."""
         self._cache, self._recipe, self._seed, self._channels = cache, recipe, list(seed), channels
         self.steps_per_epoch = -(-len(cache) // (recipe.batch_size * world))
@@ -36,7 +38,10 @@ class MosaicSampler:
         random = np.random.default_rng([*self._seed, step, 2])
         size = self._recipe.batch_size
         mosaic = progress < 1 - self._recipe.plain_share
-        samples = [self._sample(random, first, mosaic) for first in order.take(range(position * size, (position + 1) * size), mode="wrap")]
+        samples = [
+            self._sample(random, first, mosaic)
+            for first in order.take(range(position * size, (position + 1) * size), mode="wrap")
+        ]
         return Batch.of(np.stack([image for image, _ in samples]), [labels for _, labels in samples])
 
     def _sample(self, random: np.random.Generator, first: int, mosaic: bool) -> tuple[Array, Detections]:
@@ -58,8 +63,15 @@ class MosaicSampler:
         shift = side * (0.5 + random.uniform(-0.1, 0.1, 2)) - scale * side
         transform = np.column_stack([np.diag(scale), shift + scale / 2 - 0.5])
         pixels = cv2.warpAffine(canvas, transform, (side, side), borderValue=(GREY,) * 4)
-        whole = boxes.envelope(boxes.corners_of_xyxy(boxes.clip(labels.xyxy, (0, 0, 2 * side, 2 * side))) * scale + shift)
-        labels = Detections(boxes.clip(whole, (0, 0, side, side)).astype(np.float32), labels.score, labels.class_id, ignored=~labels.required)
+        whole = boxes.envelope(
+            boxes.corners_of_xyxy(boxes.clip(labels.xyxy, (0, 0, 2 * side, 2 * side))) * scale + shift
+        )
+        labels = Detections(
+            boxes.clip(whole, (0, 0, side, side)).astype(np.float32),
+            labels.score,
+            labels.class_id,
+            ignored=~labels.required,
+        )
         short, long = np.sort(labels.sides, axis=1).T
         kept = (short > 2) & (short * long > 0.1 * boxes.area(whole)) & (long < self._recipe.most_aspect * short)
         return self._recolour(random, pixels), labels[kept]
@@ -69,5 +81,7 @@ class MosaicSampler:
         tables = np.arange(256)[:, None] * gains
         tables[:, 0] %= 180
         tables = tables.clip(0, 255).astype(np.uint8)
-        hsv = cv2.LUT(cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.COLOR_RGB2HSV), tables[None, :, :3].copy())
+        hsv = cv2.LUT(
+            cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), cv2.COLOR_RGB2HSV), tables[None, :, :3].copy()
+        )
         return np.dstack([cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), tables[:, 3][pixels[..., 3]]]) * self._channels

@@ -25,7 +25,9 @@ def is_list(path: Path) -> bool:
 
 def apply_lists(source: Source) -> None:
     """Lists and folders named in the description come first; then list files; then the folders' own names."""
-    lists = {path.stem.lower(): path for path in sorted(source.texts, key=lambda path: -len(path.parts)) if is_list(path)}
+    lists = {
+        path.stem.lower(): path for path in sorted(source.texts, key=lambda path: -len(path.parts)) if is_list(path)
+    }
     given = {names.SPLIT_WORDS[stem]: path for stem, path in lists.items() if stem in names.SPLIT_WORDS}
     fold = f"fold{source.description.fold:02d}"
     if fold in lists and f"{fold}test" in lists and (not given or "fold" in source.description.model_fields_set):
@@ -37,7 +39,10 @@ def apply_lists(source: Source) -> None:
     for split, path in (stated or given).items():
         for subject in _members(source, path, split):
             if subject in listed and subject.split != split:
-                source.warn(subject.files.path, f"is listed in both {listed[subject].name} and {path.name}; it stays in {subject.split}")
+                source.warn(
+                    subject.files.path,
+                    f"is listed in both {listed[subject].name} and {path.name}; it stays in {subject.split}",
+                )
             elif subject not in listed or subject.split is None:
                 subject.split, listed[subject] = split, path
 
@@ -56,7 +61,10 @@ def _members(source: Source, path: Path, split: str) -> list[Subject]:
 def shuffled(records: Sequence[Record], held_out: float) -> list[Record]:
     """The papers' way: a seeded shuffle, blind to neighbouring frames."""
     order = np.random.default_rng(0).permutation(len(records))
-    return [replace(record, split="val" if rank < round(held_out * len(records)) else "train") for record, rank in zip(records, order, strict=True)]
+    return [
+        replace(record, split="val" if rank < round(held_out * len(records)) else "train")
+        for record, rank in zip(records, order, strict=True)
+    ]
 
 
 def hold_out(records: Sequence[Record]) -> tuple[list[Record], list[Record]]:

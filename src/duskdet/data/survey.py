@@ -52,7 +52,9 @@ def role_of(paths: Sequence[Path]) -> str:
             else:
                 bands = images.read(path)
             grey = bands.pixels.shape[2] < 3 or not np.ptp(np.nan_to_num(bands.pixels[::8, ::8, :3]), axis=2).any()
-            roles.append("stacked" if bands.has_infrared_band else "infrared" if grey or bands.counts is not None else "visible")
+            roles.append(
+                "stacked" if bands.has_infrared_band else "infrared" if grey or bands.counts is not None else "visible"
+            )
     return max(("visible", "stacked", "infrared"), key=roles.count)
 
 
@@ -124,7 +126,12 @@ def _look(files: PairFiles) -> Facts:
         if (pixels := getattr(pair, camera)) is not None:
             facts.sizes[camera] = opened.size if opened else size_of(pixels)
             if not large and (fault := thermal.fault(pixels)):
-                note("warning", InputError(getattr(files, camera) or files.path, f"the {camera} image is {fault}, and counts as absent"))
+                note(
+                    "warning",
+                    InputError(
+                        getattr(files, camera) or files.path, f"the {camera} image is {fault}, and counts as absent"
+                    ),
+                )
     facts.thumbnail = "" if large else _thumbnail(pair).hex()
     return facts
 

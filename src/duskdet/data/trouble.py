@@ -28,7 +28,9 @@ def degrade(random: np.random.Generator, images: Array, present: Array, reflecta
 
     def per_camera(spread: float) -> Array:
         """(count, 1, 4) draws, shared by the three colours."""
-        return random.uniform(-spread, spread, (count, 1, 2)).astype(np.float32)[..., [0, 0, 0, 0 if reflectance else 1]]
+        return random.uniform(-spread, spread, (count, 1, 2)).astype(np.float32)[
+            ..., [0, 0, 0, 0 if reflectance else 1]
+        ]
 
     tint = random.uniform(-0.07, 0.07, (count, 1, 4)).astype(np.float32)
     curve = _VALUES ** np.exp(per_camera(0.25)) * np.exp(per_camera(0.25) + tint) + per_camera(0.06)
@@ -54,6 +56,8 @@ def degrade(random: np.random.Generator, images: Array, present: Array, reflecta
 
 def _add_glare(random: np.random.Generator, image: Array) -> None:
     side = len(image)
-    across, down = np.exp(-(((np.arange(side) - random.uniform(0, side, (2, 1))) / (side * random.uniform(0.1, 0.4))) ** 2))
+    across, down = np.exp(
+        -(((np.arange(side) - random.uniform(0, side, (2, 1))) / (side * random.uniform(0.1, 0.4))) ** 2)
+    )
     glow = np.minimum(down[:, None] * across * random.uniform(120, 400), 255).astype(np.uint8)
     cv2.add(image, cv2.merge([glow, glow, glow, np.zeros_like(glow)]), image)

@@ -16,7 +16,9 @@ MISS, EXCUSED = -1, -2
 def match_boxes(found: Detections, labels: Detections, rule: Rule = "coco") -> Array:
     """(detections, thresholds): the label that each hits. `found` must be sorted best first."""
     matched = np.full((len(found), len(THRESHOLDS)), MISS, np.int32)
-    detection, label = boxes.touching(found.xyxy if found.corners is None else boxes.envelope(found.corners), labels.xyxy)
+    detection, label = boxes.touching(
+        found.xyxy if found.corners is None else boxes.envelope(found.corners), labels.xyxy
+    )
     alike = found.class_id[detection] == labels.class_id[label]
     detection, label = detection[alike], label[alike]
     overlap = boxes.overlaps(found[detection], labels[label])
@@ -28,7 +30,9 @@ def match_boxes(found: Detections, labels: Detections, rule: Rule = "coco") -> A
     order = np.lexsort((-label, -overlap, ~required, detection))
     taken: set[tuple[int, int]] = set()
     previous = None
-    for own, other, reached, real in zip(*(values[order].tolist() for values in (detection, label, levels, required)), strict=True):
+    for own, other, reached, real in zip(
+        *(values[order].tolist() for values in (detection, label, levels, required)), strict=True
+    ):
         if real and own == previous and rule not in ("coco", "all-point"):
             continue
         previous, row = own, matched[own]

@@ -46,14 +46,27 @@ class Scored:
             first += len(truth)
         joined = Detections.concatenate(found)
         order = np.argsort(-joined.score, kind="stable")
-        found_image, label_image = (np.repeat(np.arange(len(found)), [len(part) for part in parts]) for parts in (found, labels))
-        return cls(classes, rule, len(found), joined[order], found_image[order], np.concatenate(tables)[order], Detections.concatenate(labels), label_image)
+        found_image, label_image = (
+            np.repeat(np.arange(len(found)), [len(part) for part in parts]) for parts in (found, labels)
+        )
+        return cls(
+            classes,
+            rule,
+            len(found),
+            joined[order],
+            found_image[order],
+            np.concatenate(tables)[order],
+            Detections.concatenate(labels),
+            label_image,
+        )
 
     def within(self, detections: Array, labels: Array) -> "Scored":
         """Only the chosen labels count; a detection counts if it hits one of them, or hits none and is chosen."""
         counts = np.where(self.matched >= 0, np.append(labels, False)[np.maximum(self.matched, 0)], detections[:, None])
         ignored = ~(self.labels.required & labels)
-        return replace(self, matched=np.where(counts, self.matched, EXCUSED), labels=replace(self.labels, ignored=ignored))
+        return replace(
+            self, matched=np.where(counts, self.matched, EXCUSED), labels=replace(self.labels, ignored=ignored)
+        )
 
     def on_images(self, chosen: Array) -> "Scored":
         return self.within(chosen[self.found_image], chosen[self.label_image])
@@ -65,7 +78,9 @@ class Scored:
     @cached_property
     def _rows(self) -> dict[int, Array]:
         """The detections of each class that has labels."""
-        return {int(class_id): np.flatnonzero(self.found.class_id == class_id) for class_id in np.flatnonzero(self.objects)}
+        return {
+            int(class_id): np.flatnonzero(self.found.class_id == class_id) for class_id in np.flatnonzero(self.objects)
+        }
 
     def _counted(self, class_id: int, level: int = 0) -> tuple[Array, Array]:
         """Rows of the detections that count, and whether each is a hit."""
@@ -74,7 +89,10 @@ class Scored:
         return rows, self.matched[rows, level] >= 0
 
     def precisions(self, level: int = 0) -> dict[int, float]:
-        return {class_id: average_precision(self._counted(class_id, level)[1], self.objects[class_id], self.rule) for class_id in self._rows}
+        return {
+            class_id: average_precision(self._counted(class_id, level)[1], self.objects[class_id], self.rule)
+            for class_id in self._rows
+        }
 
     @property
     def map50(self) -> float | None:
@@ -86,7 +104,11 @@ class Scored:
         objects = self.objects.sum() if class_id is None else self.objects[class_id]
         kept = np.searchsorted(-self.found.score[rows], -thresholds.astype(np.float32), "right")
         hits = np.append(0, np.cumsum(self.matched[rows, 0] != MISS))[kept]
-        return {"precision": hits / np.maximum(kept, 1), "recall": hits / max(objects, 1), "f1": 2 * hits / np.maximum(kept + objects, 1)}
+        return {
+            "precision": hits / np.maximum(kept, 1),
+            "recall": hits / max(objects, 1),
+            "f1": 2 * hits / np.maximum(kept + objects, 1),
+        }
 
     def best_threshold(self) -> float:
         """Where F1 peaks, smoothed so that a lucky detection or two do not decide."""
@@ -107,7 +129,13 @@ class Scored:
             }
 
         per_class = {self.classes[class_id]: figures([class_id], class_id) for class_id in self._rows}
-        return {**figures(list(self._rows), None), "min_score": min_score, "rule": self.rule, "pairs": self.images, "per_class": per_class}
+        return {
+            **figures(list(self._rows), None),
+            "min_score": min_score,
+            "rule": self.rule,
+            "pairs": self.images,
+            "per_class": per_class,
+        }
 
     def curves(self) -> dict[str, dict[str, list[float]]]:
         """Per class: precision at the 101 recalls, and F1 at the 101 score thresholds."""
@@ -127,12 +155,18 @@ class Scored:
         scores = []
         for _ in range(draws):
             weight = np.bincount(random.integers(self.images, size=self.images), minlength=self.images)
-            objects = np.bincount(self.labels.class_id, weight[self.label_image] * self.labels.required, len(self.classes))
+            objects = np.bincount(
+                self.labels.class_id, weight[self.label_image] * self.labels.required, len(self.classes)
+            )
             if min_score is not None:
                 shown = weight[self.found_image[kept]]
                 scores.append(2 * shown[self.matched[kept, 0] >= 0].sum() / max(shown.sum() + objects.sum(), 1))
             elif objects.any():
-                each = [average_precision(hits, objects[class_id], self.rule, weight[self.found_image[rows]]) for class_id, (rows, hits) in counted.items() if objects[class_id]]
+                each = [
+                    average_precision(hits, objects[class_id], self.rule, weight[self.found_image[rows]])
+                    for class_id, (rows, hits) in counted.items()
+                    if objects[class_id]
+                ]
                 scores.append(np.mean(each))
         low, high = np.quantile(scores or [0], [0.025, 0.975])
         return float(low), float(high)

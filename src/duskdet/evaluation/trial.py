@@ -50,9 +50,16 @@ class Trial:
         """With the model's class numbers, and as envelopes unless the model is oriented too."""
         classes = self.classes(spec)
         keys = [class_key(name) for name in classes]
-        ids = np.array([0] if self._one_unnamed_class(spec) else [keys.index(class_key(name)) for name in self.dataset.classes])
+        ids = np.array(
+            [0] if self._one_unnamed_class(spec) else [keys.index(class_key(name)) for name in self.dataset.classes]
+        )
         return [
-            replace(labels, class_id=ids[labels.class_id], corners=labels.corners if spec.shape == "oriented" else None, classes=classes)
+            replace(
+                labels,
+                class_id=ids[labels.class_id],
+                corners=labels.corners if spec.shape == "oriented" else None,
+                classes=classes,
+            )
             for labels in (record.labels for record in self.records)
         ]
 

@@ -67,23 +67,34 @@ class Detector:
         """The cameras side by side, with `found` drawn on them."""
         from PIL import Image
 
-        return Image.fromarray(drawing.draw(self._pair(visible, infrared, stacked, rig), found, self.spec.shape == "points"))
+        return Image.fromarray(
+            drawing.draw(self._pair(visible, infrared, stacked, rig), found, self.spec.shape == "points")
+        )
 
     def search(self, canvas: Canvas, min_score: float | None = None, side_by_side: bool = False) -> Detections:
         """`side_by_side` says that other threads are searching too, so each should keep to one core."""
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise UsageError(f"min_score must be between 0 and 1, not {min_score}")
         with self._lock:
             if side_by_side not in self._backends:
                 self._backends[side_by_side] = self.engine.start(side_by_side)
-        return search(canvas, self._backends[side_by_side], self.spec, self.spec.min_score if min_score is None else min_score)
+        return search(canvas, self._backends[side_by_side], self.spec, self.threshold(min_score))
+
+    def threshold(self, min_score: float | None) -> float:
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise UsageError(f"min_score must be between 0 and 1, not {min_score}")
+        return self.spec.min_score if min_score is None else min_score
 
     def check_cameras(self, pair: Pair, source: Path | str) -> None:
         if all(getattr(pair, camera) is None for camera in self.spec.cameras):
             raise InputError(source, f"the model was trained on {self.spec.cameras[0]} images alone, and there is none")
 
-    def _pair(self, visible: ImageLike | None, infrared: ImageLike | None, stacked: ImageLike | None, rig: RigLike) -> Pair:
-        given = {role: image for role, image in (("visible", visible), ("infrared", infrared), ("stacked", stacked)) if image is not None}
+    def _pair(
+        self, visible: ImageLike | None, infrared: ImageLike | None, stacked: ImageLike | None, rig: RigLike
+    ) -> Pair:
+        given = {
+            role: image
+            for role, image in (("visible", visible), ("infrared", infrared), ("stacked", stacked))
+            if image is not None
+        }
         if not given or (stacked is not None and len(given) > 1):
             raise UsageError("give a visible and/or an infrared image, or else a stacked one")
         paths = {role: Path(image) for role, image in given.items() if isinstance(image, str | Path)}

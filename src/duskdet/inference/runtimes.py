@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -30,9 +30,13 @@ class Engine:
     file: Path
     start: Callable[[bool], Backend]
     """Makes the backend: tuned for many calls side by side if given True, else for one call at a time."""
+    name: str = ""
+    """What the user called the model."""
 
 
-def open_engine(model: ModelFiles, runtime: Runtime = "auto", precision: Precision = "auto") -> Engine:
+def open_engine(
+    model: ModelFiles, runtime: Runtime = "auto", precision: Precision = "auto", threads: int | None = None
+) -> Engine:
     """By default the fastest that is installed: CUDA, else OpenVINO, else ONNX Runtime; in INT8 if that was checked."""
     if runtime == "auto" and precision == "auto" and model.int8 and not _has_cuda(model):
         precision = "int8"
@@ -49,15 +53,19 @@ def open_engine(model: ModelFiles, runtime: Runtime = "auto", precision: Precisi
     elif graph is None or (runtime == "onnxruntime" and graph.suffix == ".xml"):
         raise InputError(model.name, f"{runtime} needs an ONNX file: give the run folder, or run `duskdet export`")
     else:
-        engine = _openvino(graph, precision) if runtime == "openvino" else _onnxruntime(graph)
+        threads = threads or cores()
+        engine = _openvino(graph, precision, threads) if runtime == "openvino" else _onnxruntime(graph, threads)
     if precision not in ("auto", engine.precision):
         raise InputError(model.name, f"cannot run in {precision} on {runtime} here; it runs in {engine.precision}")
-    return engine
+    return replace(engine, name=model.name)
 
 
 def _has_cuda(model: ModelFiles) -> bool:
     """Looks for the driver first, as importing torch takes longer than most predictions."""
-    driver = Path("/proc/driver/nvidia/version").exists() or Path(os.environ.get("SYSTEMROOT", "/"), "System32/nvcuda.dll").exists()
+    driver = (
+        Path("/proc/driver/nvidia/version").exists()
+        or Path(os.environ.get("SYSTEMROOT", "/"), "System32/nvcuda.dll").exists()
+    )
     if not (model.weights and driver and find_spec("torch")):
         return False
     from duskdet.models.deployed import pick_device
@@ -74,7 +82,9 @@ def _torch(model: ModelFiles, precision: Precision) -> Engine:
 
     network = load_network(model.weights)
     backend = TorchBackend(network, pick_device(), precision == "bfloat16")
-    return Engine(network.spec, "torch", "bfloat16" if precision == "bfloat16" else "float32", model.weights, lambda _: backend)
+    return Engine(
+        network.spec, "torch", "bfloat16" if precision == "bfloat16" else "float32", model.weights, lambda _: backend
+    )
 
 
 def import_onnxruntime() -> Any:
@@ -85,13 +95,13 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
-def _onnxruntime(path: Path) -> Engine:
+def _onnxruntime(path: Path, threads: int) -> Engine:
     onnxruntime = import_onnxruntime()
 
     @cache
     def session(side_by_side: bool) -> Any:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = cores() // workers() if side_by_side else cores()
+        options.intra_op_num_threads = max(threads // workers(), 1) if side_by_side else threads
         options.log_severity_level = 3
         providers = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
         try:
@@ -136,25 +146,31 @@ def read_openvino(path: Path) -> tuple[Any, dict[str, str]]:
     return model, {key: model.get_rt_info(["framework", key]).astype(str) for key in present}
 
 
-def _openvino(path: Path, precision: Precision) -> Engine:
+def _openvino(path: Path, precision: Precision, threads: int) -> Engine:
     model, metadata = read_openvino(path)
     native = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     # Left alone, OpenVINO takes float16 on Arm, and bfloat16 between INT8 layers: neither was checked.
     chosen = "int8" if INT8_KEY in metadata else "bfloat16" if native and precision != "float32" else "float32"
     hint = "bf16" if chosen == "bfloat16" else "f32"
-    return Engine(spec_from(metadata, path), "openvino", chosen, path, lambda side_by_side: _OpenVino(model, hint, side_by_side))
+    return Engine(
+        spec_from(metadata, path),
+        "openvino",
+        chosen,
+        path,
+        lambda side_by_side: _OpenVino(model, hint, threads, side_by_side),
+    )
 
 
 class _OpenVino:
     """Compiles the model for each of the first few input shapes, which is faster, and then once for any shape."""
 
-    def __init__(self, model: Any, precision: str, side_by_side: bool) -> None:
+    def __init__(self, model: Any, precision: str, threads: int, side_by_side: bool) -> None:
         self._model = model
         self._options = {
             "INFERENCE_PRECISION_HINT": precision,
-            "NUM_STREAMS": workers() if side_by_side else 1,
-            "INFERENCE_NUM_THREADS": cores(),
-            "ENABLE_HYPER_THREADING": side_by_side or cores() <= 4,
+            "NUM_STREAMS": min(workers(), threads) if side_by_side else 1,
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_HYPER_THREADING": side_by_side or threads <= 4,
             "ENABLE_CPU_PINNING": False,
         }
         self._compiled: dict[tuple[int, ...] | None, tuple[Any, list[Any]]] = {}
@@ -162,7 +178,9 @@ class _OpenVino:
 
     def __call__(self, images: Array) -> tuple[Array, Array]:
         with self._lock:
-            shape = images.shape if images.shape in self._compiled or len(self._compiled) < _MOST_STATIC_SHAPES else None
+            shape = (
+                images.shape if images.shape in self._compiled or len(self._compiled) < _MOST_STATIC_SHAPES else None
+            )
             if shape not in self._compiled:
                 model = self._model.clone()
                 if shape:

@@ -25,9 +25,15 @@ def search(canvas: Canvas, backend: Backend, spec: ModelSpec, min_score: float, 
         if spec.pyramid > 1:
             low, high = level_range(spec, level)
             long_side = part.sides.max(1)
-            part = part[(long_side >= low / 1.25) & (long_side <= high * 1.25)].moved((width / pixels.shape[1], height / pixels.shape[0]))
+            part = part[(long_side >= low / 1.25) & (long_side <= high * 1.25)].moved(
+                (width / pixels.shape[1], height / pixels.shape[0])
+            )
         found.append(part)
-    joined = found[0] if len(found) == 1 else suppress(Detections.concatenate(found), spec.suppression.but(method="nms"), min_score)
+    joined = (
+        found[0]
+        if len(found) == 1
+        else suppress(Detections.concatenate(found), spec.suppression.but(method="nms"), min_score)
+    )
     return canvas.to_image(joined)
 
 
@@ -67,6 +73,12 @@ def _search_tile(pixels: Array, backend: Backend, spec: ModelSpec, min_score: fl
     chosen, frame = all_boxes[0, cells], (0, 0, *size_of(pixels))
     corners = boxes.corners_of_xywhr(chosen) if spec.shape == "oriented" else None
     whole = chosen if corners is None else boxes.envelope(corners)
-    found = Detections(whole if spec.shape == "points" else boxes.clip(whole, frame), scores[slots], class_id, corners, classes=spec.classes)
+    found = Detections(
+        whole if spec.shape == "points" else boxes.clip(whole, frame),
+        scores[slots],
+        class_id,
+        corners,
+        classes=spec.classes,
+    )
     seen = boxes.inside(found.centres, frame) if spec.shape == "points" else boxes.area(found.xyxy) > 0
     return suppress(found if seen.all() else found[seen], spec.suppression, min_score)

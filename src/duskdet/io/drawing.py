@@ -62,7 +62,9 @@ def overlay(pair: Pair) -> Array:
     (visible, infrared), _ = views(pair, 1280)
     assert pair.infrared is not None
     grey = cv2.GaussianBlur(infrared[..., 0], (0, 0), max(1, visible.shape[1] / size_of(pair.infrared)[0]))
-    strong = max(float(np.quantile(np.abs(cv2.Sobel(grey, cv2.CV_32F, 1, 0))[grey > 0], 0.95)), 10) if grey.any() else 10
+    strong = (
+        max(float(np.quantile(np.abs(cv2.Sobel(grey, cv2.CV_32F, 1, 0))[grey > 0], 0.95)), 10) if grey.any() else 10
+    )
     seen = cv2.erode((infrared[..., 0] > 0).astype(np.uint8), np.ones((9, 9), np.uint8))
     visible[(cv2.Canny(grey, strong / 2, strong) > 0) & (seen > 0)] = (255, 40, 200)
     return visible

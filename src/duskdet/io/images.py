@@ -3,7 +3,7 @@
 import io
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Union
+from typing import TYPE_CHECKING, BinaryIO, Union
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from duskdet.errors import InputError
 from duskdet.io import files, radiometric
 from duskdet.io.bands import Bands, check_size
 from duskdet.ops.preprocess import resize
-from duskdet.types import Array, size_of
+from duskdet.types import Array, Size, size_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -45,17 +45,8 @@ def read(path: Path) -> Bands:
             bands = tiff.read()
         return Bands(path, upright(bands.pixels, tiff.orientation))
 
-    from PIL import Image
-
     data = files.read_bytes(path, _MOST_BYTES)
-    if not data:
-        raise InputError(path, "the file is empty")
-    try:
-        header = _header(data)
-        check_size(path, *header.size)
-        orientation = header.getexif().get(_ORIENTATION_TAG, 1) if "exif" in header.info else 1
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        raise InputError(path, "is not a readable JPEG, PNG, TIFF, BMP, WebP or PNM image") from None
+    header, orientation = _header(io.BytesIO(data), path)
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise InputError(path, "the image is truncated or damaged")
@@ -74,19 +65,39 @@ def read(path: Path) -> Bands:
     return Bands(path, np.atleast_3d(upright(pixels, orientation)), counts, mask=mask)
 
 
-def _header(data: bytes) -> "Image":
-    """Size and tags without decoding. `Image.open` would impose Pillow's own pixel limit in place of ours."""
-    if data.startswith(b"\xff\xd8"):
-        from PIL.JpegImagePlugin import JpegImageFile
+def displayed_size(path: Path) -> Size:
+    """From the header alone."""
+    if is_tiff(path):
+        from duskdet.io.tiff import Tiff
 
-        return JpegImageFile(io.BytesIO(data))
-    if data.startswith(b"\x89PNG"):
-        from PIL.PngImagePlugin import PngImageFile
+        with Tiff(path) as tiff:
+            (width, height), orientation = tiff.size, tiff.orientation
+    else:
+        try:
+            with path.open("rb") as file:
+                header, orientation = _header(file, path)
+        except OSError as error:
+            raise InputError(path, (error.strerror or "cannot be read").lower()) from None
+        width, height = header.size
+    return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
 
-        return PngImageFile(io.BytesIO(data))
-    from PIL import Image
 
-    return Image.open(io.BytesIO(data), formats=("BMP", "WEBP", "PPM"))
+def _header(file: BinaryIO, path: Path) -> tuple["Image", int]:
+    """Size, format and orientation, without decoding."""
+    from PIL import Image, JpegImagePlugin, PngImagePlugin
+
+    if not (start := file.read(2)):
+        raise InputError(path, "the file is empty")
+    file.seek(0)
+    # For the usual formats `Image.open` is passed by, as it would impose Pillow's pixel limit in place of ours.
+    direct = {b"\xff\xd8": JpegImagePlugin.JpegImageFile, b"\x89P": PngImagePlugin.PngImageFile}.get(start)
+    try:
+        header = direct(file) if direct else Image.open(file, formats=("BMP", "WEBP", "PPM"))
+        check_size(path, *header.size)
+        return header, header.getexif().get(_ORIENTATION_TAG, 1) if "exif" in header.info else 1
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        cause = "the image is truncated or damaged" if direct else "is not a JPEG, PNG, TIFF, BMP, WebP or PNM image"
+        raise InputError(path, cause) from None
 
 
 def as_bands(image: ImageLike, role: str) -> Bands:
@@ -99,7 +110,12 @@ def as_bands(image: ImageLike, role: str) -> Bands:
         turned = ImageOps.exif_transpose(image)  # type: ignore[arg-type]
         image = turned.convert("RGB") if turned.mode in ("P", "1", "CMYK", "YCbCr", "HSV") else turned
     pixels = np.asarray(image)
-    if pixels.ndim not in (2, 3) or pixels.dtype.kind not in "iuf" or not pixels.size or np.atleast_3d(pixels).shape[2] > 4:
+    if (
+        pixels.ndim not in (2, 3)
+        or pixels.dtype.kind not in "iuf"
+        or not pixels.size
+        or np.atleast_3d(pixels).shape[2] > 4
+    ):
         raise InputError(source, f"must be numbers shaped (height, width[, 1 to 4]), not {pixels.dtype} {pixels.shape}")
     check_size(source, *size_of(pixels))
     return Bands(source, np.atleast_3d(pixels))

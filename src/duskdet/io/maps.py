@@ -44,7 +44,9 @@ class Map:
 
     def __init__(self, files: PairFiles) -> None:
         self._id = files.id
-        self._tiffs = {role: Tiff(path) for role in ("stacked", "visible", "infrared") if (path := getattr(files, role))}
+        self._tiffs = {
+            role: Tiff(path) for role in ("stacked", "visible", "infrared") if (path := getattr(files, role))
+        }
         self._lock = threading.Lock()
         first, *others = self._tiffs.values()
         self.size = first.size

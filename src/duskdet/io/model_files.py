@@ -1,6 +1,7 @@
 """Finding a model's files from what the user calls it: a bundled name, a run folder, weights or an export."""
 
 import json
+import os
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -31,25 +32,33 @@ def bundled_names() -> list[str]:
 
 def locate(model: str | Path) -> ModelFiles:
     """A bundled name means the bundled model, unless a folder of that name holds a model too."""
-    path = Path(model)
-    if str(model) in bundled_names() and not any((path / name).is_file() for name in (WEIGHTS, ONNX, OPENVINO)):
-        path = BUNDLED / str(model)
+    path, model = Path(model), os.fspath(model)
+    if model in bundled_names() and not any((path / name).is_file() for name in (WEIGHTS, ONNX, OPENVINO)):
+        path = BUNDLED / model
     if path.is_dir():
-        weights, onnx, int8, xml = (path / name if (path / name).is_file() else None for name in (WEIGHTS, ONNX, INT8, OPENVINO))
+        weights, onnx, int8, xml = (
+            path / name if (path / name).is_file() else None for name in (WEIGHTS, ONNX, INT8, OPENVINO)
+        )
         if weights or onnx or xml:
-            return ModelFiles(str(model), weights, onnx or xml, int8, path)
+            return ModelFiles(model, weights, onnx or xml, int8, path)
         unfinished = f"; it is an unfinished run: `duskdet train --resume {path}`" if (path / SETTINGS).exists() else ""
         raise InputError(path, f"holds no model{unfinished}")
     if path.is_file():
         if path.suffix.lower() in (".onnx", ".xml"):
-            return ModelFiles(str(model), graph=path)
+            return ModelFiles(model, graph=path)
         if path.suffix.lower() == ".safetensors":
-            return ModelFiles(str(model), weights=path)
-        raise InputError(path, "is not a .safetensors, .onnx or .xml file; pickled weights can run code and are never opened")
-    if str(model) in PRESETS:
-        raise InputError(model, f"is a preset without weights; train it first, or use one of: {', '.join(bundled_names())}")
-    near = get_close_matches(str(model), [*PRESETS, *bundled_names()], 1)
-    raise InputError(model, "is no file, run folder, preset or bundled model" + (f"; did you mean {near[0]}?" if near else ""))
+            return ModelFiles(model, weights=path)
+        raise InputError(
+            path, "is not a .safetensors, .onnx or .xml file; pickled weights can run code and are never opened"
+        )
+    if model in PRESETS:
+        raise InputError(
+            model, f"is a preset without weights; train it first, or use one of: {', '.join(bundled_names())}"
+        )
+    near = get_close_matches(model, [*PRESETS, *bundled_names()], 1)
+    raise InputError(
+        model, "is no file, run folder, preset or bundled model" + (f"; did you mean {near[0]}?" if near else "")
+    )
 
 
 def spec_from(metadata: dict[str, str], path: Path) -> ModelSpec:

@@ -60,11 +60,17 @@ def place(folder: Path) -> Place:
             camera = named.pop()
         for token in tokens:
             split = SPLIT_WORDS.get(re.sub(r"20\d\d$", "", token), split)
-        own = [SPLIT_WORDS.get(token, token) for token in tokens if token not in _CAMERA_WORDS and token not in _EMPTY_WORDS]
+        own = [
+            SPLIT_WORDS.get(token, token)
+            for token in tokens
+            if token not in _CAMERA_WORDS and token not in _EMPTY_WORDS
+        ]
         words += own
         if len(own) == len(tokens):
             folders.append(part)
-    return Place(camera, split, tuple(word for word in dict.fromkeys(words) if word) if split else tuple(words), tuple(folders))
+    return Place(
+        camera, split, tuple(word for word in dict.fromkeys(words) if word) if split else tuple(words), tuple(folders)
+    )
 
 
 def marker(stem: str) -> tuple[str, Camera | None]:

@@ -69,7 +69,11 @@ def pair_sources(visible: Path | None, infrared: Path | None, stacked: Path | No
         if (first.marked, second.marked) == ("infrared", "visible"):
             raise InputError(visible, f"is named as infrared, and {infrared} as visible: the two cameras are swapped")
         shared = first.marked and second.marked and names.fold(visible.stem) != names.fold(infrared.stem)
-        paired.add(first.bare if shared and first.bare[-4:] == second.bare[-4:] else visible.stem, visible=first, infrared=second)
+        paired.add(
+            first.bare if shared and first.bare[-4:] == second.bare[-4:] else visible.stem,
+            visible=first,
+            infrared=second,
+        )
         return paired
     if visible and infrared:
         one_folder = visible.resolve() == infrared.resolve()
@@ -77,7 +81,9 @@ def pair_sources(visible: Path | None, infrared: Path | None, stacked: Path | No
         if one_folder:
             return pair_folder(listed["visible"], lambda _: _refuse_shared(visible))
         return match(listed["visible"], listed["infrared"])
-    role, source = next((role, path) for role, path in (("stacked", stacked), ("visible", visible), ("infrared", infrared)) if path)
+    role, source = next(
+        (role, path) for role, path in (("stacked", stacked), ("visible", visible), ("infrared", infrared)) if path
+    )
     images = _listed(source)
     # A folder that holds both cameras' files is read for the one that was asked for.
     own = [image for image in images if (image.place.camera or image.marked) == role]
@@ -150,7 +156,9 @@ def match(visible: Sequence[Named], infrared: Sequence[Named]) -> Paired:
                 cause = f"could pair with {rivals[0].path} or with {rivals[1].path}; choose with a pattern such as '*{rivals[0].path.name[-6:]}'"
                 paired.problems.append(Problem("error", str(one[0].path), cause))
     if not paired.pairs and not paired.problems:
-        raise InputError(visible[0].path, f"no visible image shares its name with an infrared one, such as {infrared[0].path}")
+        raise InputError(
+            visible[0].path, f"no visible image shares its name with an infrared one, such as {infrared[0].path}"
+        )
     for camera, other, orphans in (("visible", "infrared", visible), ("infrared", "visible", infrared)):
         for image in orphans:
             paired.add(image.bare, **{camera: image})
@@ -174,7 +182,9 @@ def _dji_key(infrared: Sequence[Named]) -> Callable[[Named], Hashable]:
 
     def key(image: Named) -> Hashable:
         shot = parse(image)
-        near = [time for time in shots[shot[0]] if abs((time - shot[1]).total_seconds()) <= _DJI_SECONDS] if shot else []
+        near = (
+            [time for time in shots[shot[0]] if abs((time - shot[1]).total_seconds()) <= _DJI_SECONDS] if shot else []
+        )
         return (shot[0], near[0]) if shot and near else image.path
 
     return key

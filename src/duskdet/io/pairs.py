@@ -109,7 +109,11 @@ def _all_grey(bands: Bands) -> bool:
 def _inside_white_border(pair: Pair) -> Window | None:
     """DroneVehicle frames its 640x512 images in 100 white pixels, which would upset the thermal scaling."""
     pixels = pair.visible if pair.visible is not None else pair.infrared
-    if pixels is None or size_of(pixels) != (840, 712) or (pair.infrared is not None and size_of(pair.infrared) != pair.size):
+    if (
+        pixels is None
+        or size_of(pixels) != (840, 712)
+        or (pair.infrared is not None and size_of(pair.infrared) != pair.size)
+    ):
         return None
     border = pixels[:88:8], pixels[-88::8], pixels[:, :88:8], pixels[:, -88::8]
     return (100, 100, 740, 612) if all(side.min() >= 245 for side in border) else None

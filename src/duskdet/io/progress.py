@@ -50,7 +50,9 @@ class Progress:
             from rich.console import Console
 
             columns = self._title, progress.BarColumn(), progress.TaskProgressColumn(), "{task.description}"
-            self._bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False)
+            self._bar = progress.Progress(
+                *columns, console=Console(stderr=True), transient=True, auto_refresh=False, redirect_stdout=False
+            )
             self._bar.add_task("", total=1)
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], completed=share, description=note, refresh=True)

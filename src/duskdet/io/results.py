@@ -19,7 +19,13 @@ if TYPE_CHECKING:
     from duskdet.io.maps import Georeference
 
 Format = Literal["jsonl", "csv", "geojson", "coco", "yolo", "mot"]
-_BY_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".csv": "csv", ".geojson": "geojson", ".json": "coco", ".txt": "mot"}
+_BY_SUFFIX: dict[str, Format] = {
+    ".jsonl": "jsonl",
+    ".csv": "csv",
+    ".geojson": "geojson",
+    ".json": "coco",
+    ".txt": "mot",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +111,9 @@ def _csv(stream: TextIO, results: Iterable[Result], spec: ModelSpec) -> None:
             numbers = _rounded(np.hstack([part.xyxy, part.centres, corners]))
             place = result.georeference
             places = _rounded(place.to_lonlat(part.centres), 8) if place else [["", ""]] * len(part)
-            for class_id, score, pixels, lonlat in zip(part.class_id, _rounded(part.score, 4), numbers, places, strict=True):
+            for class_id, score, pixels, lonlat in zip(
+                part.class_id, _rounded(part.score, 4), numbers, places, strict=True
+            ):
                 table.writerow([as_text(result.id), as_text(spec.classes[class_id]), score, *pixels, *lonlat])
 
 
@@ -121,7 +129,11 @@ def _geojson(stream: TextIO, results: Iterable[Result], spec: ModelSpec) -> None
                 clockwise = along[:, 0] * across[:, 1] < along[:, 1] * across[:, 0]
                 kind, shapes = "Polygon", np.where(clockwise[:, None, None], rings[:, ::-1], rings)[:, None]
             yield [
-                {"type": "Feature", "geometry": {"type": kind, "coordinates": shape}, "properties": {"id": result.id, **row}}
+                {
+                    "type": "Feature",
+                    "geometry": {"type": kind, "coordinates": shape},
+                    "properties": {"id": result.id, **row},
+                }
                 for shape, row in zip(_rounded(shapes, 8), rows(part), strict=True)
             ]
 
@@ -136,7 +148,14 @@ def _coco(stream: TextIO, results: Iterable[Result], spec: ModelSpec) -> None:
     def annotations() -> Iterator[list[dict[str, Any]]]:
         count = 0
         for result in results:
-            images.append({"id": len(images) + 1, "file_name": result.file_name, "width": result.size[0], "height": result.size[1]})
+            images.append(
+                {
+                    "id": len(images) + 1,
+                    "file_name": result.file_name,
+                    "width": result.size[0],
+                    "height": result.size[1],
+                }
+            )
             for part in result.parts:
                 batch = []
                 for class_id, row in zip(part.class_id.tolist(), rows(part), strict=True):
@@ -145,15 +164,27 @@ def _coco(stream: TextIO, results: Iterable[Result], spec: ModelSpec) -> None:
                     width, height = round(right - left, 2), round(bottom - top, 2)
                     outline = [[value for corner in row["corners"] for value in corner]] if "corners" in row else []
                     batch.append(
-                        {"id": count, "image_id": len(images), "category_id": class_id + 1, "bbox": [left, top, width, height]}
-                        | {"area": round(width * height, 2), "segmentation": outline, "iscrowd": 0, "score": row["score"]}
+                        {
+                            "id": count,
+                            "image_id": len(images),
+                            "category_id": class_id + 1,
+                            "bbox": [left, top, width, height],
+                        }
+                        | {
+                            "area": round(width * height, 2),
+                            "segmentation": outline,
+                            "iscrowd": 0,
+                            "score": row["score"],
+                        }
                     )
                 yield batch
 
     stream.write('{"annotations": ')
     _array(stream, annotations())
     categories = [{"id": index + 1, "name": name} for index, name in enumerate(spec.classes)]
-    stream.write(", " + json.dumps({"images": images, "categories": categories, "info": {"description": "model-labelled"}})[1:])
+    stream.write(
+        ", " + json.dumps({"images": images, "categories": categories, "info": {"description": "model-labelled"}})[1:]
+    )
 
 
 def _yolo(folder: Path, results: Iterable[Result], spec: ModelSpec) -> None:
@@ -165,13 +196,16 @@ def _yolo(folder: Path, results: Iterable[Result], spec: ModelSpec) -> None:
             raise InputError(result.file_name, f"its labels would replace {path.name}; write another format")
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("w") as stream:
-            for part in result.parts:
-                xyxy = boxes.clip(part.xyxy, (0, 0, *result.size))
-                centred = np.stack([(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]], axis=1)
-                shares = ((centred if part.corners is None else part.corners) / result.size).clip(0, 1)
-                seen = boxes.area(xyxy) > 0
-                for class_id, values in zip(part.class_id[seen], shares[seen], strict=True):
-                    print(class_id, *(f"{value:.6f}" for value in values.ravel()), file=stream)
+            stream.writelines(yolo_lines(part, result.size) for part in result.parts)
+
+
+def yolo_lines(found: Detections, size: Size) -> str:
+    xyxy = boxes.clip(found.xyxy, (0, 0, *size))
+    centred = np.stack([(xyxy[:, :2] + xyxy[:, 2:]) / 2, xyxy[:, 2:] - xyxy[:, :2]], axis=1)
+    shares = ((centred if found.corners is None else found.corners) / size).clip(0, 1)
+    seen = boxes.area(xyxy) > 0
+    lines = zip(found.class_id[seen], shares[seen], strict=True)
+    return "".join(f"{class_id} {' '.join(f'{value:.6f}' for value in values.ravel())}\n" for class_id, values in lines)
 
 
 def _mot(stream: TextIO, results: Iterable[Result], spec: ModelSpec) -> None:

@@ -112,7 +112,9 @@ class Tiff:
         patches: list[Array] = []
         # A map may be mostly empty, so the grid is made finer until it meets data.
         for count in (6, 24):
-            lefts, tops = (np.linspace(0, free, count + 2).astype(int)[1:-1] for free in (width - across, height - down))
+            lefts, tops = (
+                np.linspace(0, free, count + 2).astype(int)[1:-1] for free in (width - across, height - down)
+            )
             patches = [self._pixels((left, top, left + across, top + down)) for top in tops for left in lefts]
             if filled := [patch for patch in patches if np.nan_to_num(patch[..., :3]).any()]:
                 patches = filled

@@ -62,7 +62,9 @@ class Recording:
 
     def __init__(self, source: str, camera: Camera, fps: float | None = None) -> None:
         self.source, self.camera = source, camera
-        self.paths = [path for path in files.walk(Path(source)) if files.is_image(path)] if Path(source).is_dir() else None
+        self.paths = (
+            [path for path in files.walk(Path(source)) if files.is_image(path)] if Path(source).is_dir() else None
+        )
         if self.paths is None:
             capture = open_capture(source)
             self.fps = capture.get(cv2.CAP_PROP_FPS) or DEFAULT_FPS
@@ -87,7 +89,9 @@ class Recording:
                     if index == 0:
                         raise InputError(self.source, "holds no frame that can be decoded")
                     if index < 0.95 * self.length - 2:
-                        log.warning("%s: ends after %d of %d frames; it may be truncated", self.source, index, self.length)
+                        log.warning(
+                            "%s: ends after %d of %d frames; it may be truncated", self.source, index, self.length
+                        )
                     return
                 if index == 0 and self.camera == "infrared" and Bands(self.source, bgr).colourful:
                     log.warning("%s: is in false colour; its brightness is used", self.source)
@@ -99,7 +103,9 @@ class Recording:
             capture.release()
 
 
-def recorded_pairs(visible: Recording | None, infrared: Recording | None, offset_s: float = 0) -> Generator[Pair, None, None]:
+def recorded_pairs(
+    visible: Recording | None, infrared: Recording | None, offset_s: float = 0
+) -> Generator[Pair, None, None]:
     """One pair per visible frame, with the infrared frame nearest in time. `offset_s` is added to infrared times."""
     lead = visible or infrared
     assert lead is not None
@@ -154,7 +160,11 @@ def live_pairs(feeds: list[LiveFeed]) -> Generator[Pair, None, None]:
             feed.arrived.wait(5 * _LIVE_PATIENCE_S)
         while not all(feed.ended and (not feed.newest or feed.newest[0] == taken[feed]) for feed in feeds):
             now = time.monotonic()
-            fresh = {feed: frame for feed in feeds if (frame := feed.newest) and (now - frame[1] < _LIVE_PATIENCE_S or frame[0] > taken[feed])}
+            fresh = {
+                feed: frame
+                for feed in feeds
+                if (frame := feed.newest) and (now - frame[1] < _LIVE_PATIENCE_S or frame[0] > taken[feed])
+            }
             lead = next((feed for feed in fresh if not feed.ended or fresh[feed][0] > taken[feed]), None)
             if lead is None or fresh[lead][0] == taken[lead]:
                 time.sleep(0.001)

@@ -98,7 +98,9 @@ class CrossStage(nn.Module):
 class SqueezeExcite(nn.Module):
     def __init__(self, channels: int, hidden: int, bias: bool = True) -> None:
         super().__init__()
-        self.gate = nn.Sequential(nn.Linear(channels, hidden, bias), nn.ReLU(), nn.Linear(hidden, channels, bias), nn.Sigmoid())
+        self.gate = nn.Sequential(
+            nn.Linear(channels, hidden, bias), nn.ReLU(), nn.Linear(hidden, channels, bias), nn.Sigmoid()
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.gate(x.mean((2, 3)))[..., None, None]

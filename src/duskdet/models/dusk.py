@@ -36,7 +36,9 @@ class DuskNetwork(Network):
     def __init__(self, spec: ModelSpec, shape: Dusk) -> None:
         super().__init__(spec)
         widths = shape.widths
-        self.stem = nn.Sequential(_conv(4, widths[0], 6, 4), _conv(widths[0], widths[0]), *(Block(widths[0]) for _ in range(shape.depths[0])))
+        self.stem = nn.Sequential(
+            _conv(4, widths[0], 6, 4), _conv(widths[0], widths[0]), *(Block(widths[0]) for _ in range(shape.depths[0]))
+        )
         self.stages = nn.ModuleList(
             nn.Sequential(_conv(before, width, stride=2), *(Block(width) for _ in range(depth)))
             for (before, width), depth in zip(pairwise(widths), shape.depths[1:], strict=True)
@@ -88,5 +90,10 @@ def oriented_codes(xywhr: Tensor, points: Tensor) -> Tensor:
     """The inverse of `DuskNetwork.boxes`. Every way of writing one box gives the same codes, and none jumps."""
     width, height, angle = xywhr[:, 2:].split(1, -1)
     size, elongation = (width * height).sqrt(), (width / height).log() / 2
-    turns = [elongation * torch.cos(2 * angle), elongation * torch.sin(2 * angle), torch.cos(4 * angle), torch.sin(4 * angle)]
+    turns = [
+        elongation * torch.cos(2 * angle),
+        elongation * torch.sin(2 * angle),
+        torch.cos(4 * angle),
+        torch.sin(4 * angle),
+    ]
     return torch.cat([(xywhr[:, :2] - points) / (size * 0.125 + STRIDE), size.log() - math.log(UNIT_PX), *turns], -1)

@@ -47,7 +47,9 @@ class View:
     def of(cls, pair: Pair) -> "View":
         assert pair.visible is not None and pair.infrared is not None
         greys = cv2.cvtColor(pair.visible, cv2.COLOR_RGB2GRAY), thermal.scale_infrared(pair.infrared, ThermalRule())
-        visible, infrared = (resize(grey, scaled_size(size_of(grey), min(1, FINE_WIDTH / grey.shape[1]))) for grey in greys)
+        visible, infrared = (
+            resize(grey, scaled_size(size_of(grey), min(1, FINE_WIDTH / grey.shape[1]))) for grey in greys
+        )
         return cls(visible, infrared, size_of(pair.visible), size_of(pair.infrared))
 
     def grid(self, width: int) -> Size:

@@ -1,15 +1,18 @@
 """A pair as the network sees it: four aligned 8-bit channels at the model's scale. Shared by every verb."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from duskdet.errors import InputError
 from duskdet.ops import boxes, thermal
 from duskdet.spec import ModelSpec
 from duskdet.types import BANDS, CAMERAS, Array, Camera, Detections, Pair, Size, Window, size_of
 
 PYRAMID_STEP = 4
+_MOST_ENLARGEMENT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +44,15 @@ class Canvas:
         return replace(self, pixels=pixels)
 
 
-def scale_for(spec: ModelSpec, size: Size, ground_m: float | None) -> float:
+def scale_for(spec: ModelSpec, size: Size, ground_m: float | None, source: Path | str = "the map") -> float:
     """Network pixels per image pixel."""
     if spec.fit:
         return spec.fit / max(size)
     coarser = ground_m / spec.ground_m if ground_m and spec.ground_m else 1
+    if not 1 / 64 <= coarser <= _MOST_ENLARGEMENT:
+        raise InputError(
+            source, f"has pixels of {ground_m:.3g} m, too far from the {spec.ground_m:.3g} m that the model knows"
+        )
     return spec.pixel_scale * (1 if 0.9 < coarser < 1.1 else coarser)
 
 
@@ -86,7 +93,9 @@ def _joint_extent(pair: Pair) -> Window:
     assert pair.infrared is not None and pair.infrared_to_visible is not None
     width, height = pair.size
     frame = boxes.corners_of_xyxy(np.array([[0, 0, *size_of(pair.infrared)]], float))
-    seen = boxes.clip(boxes.envelope(boxes.project(frame, pair.infrared_to_visible)), (-width, -height, 2 * width, 2 * height))
+    seen = boxes.clip(
+        boxes.envelope(boxes.project(frame, pair.infrared_to_visible)), (-width, -height, 2 * width, 2 * height)
+    )
     left, top, right, bottom = np.rint(seen[0]).astype(int).tolist()
     return min(left, 0), min(top, 0), max(right, width), max(bottom, height)
 

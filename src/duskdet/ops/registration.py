@@ -172,7 +172,10 @@ def _robust_fit(source: Array, target: Array, perspective: bool) -> Array:
         return np.eye(3)
     fit = np.vstack([affine, [0, 0, 1]])
     plane = np.column_stack([source, np.ones(len(source))])
-    rows = [np.hstack([plane, 0 * plane, -source * target[:, :1]]), np.hstack([0 * plane, plane, -source * target[:, 1:]])]
+    rows = [
+        np.hstack([plane, 0 * plane, -source * target[:, :1]]),
+        np.hstack([0 * plane, plane, -source * target[:, 1:]]),
+    ]
     design = np.vstack(rows)[:, : 8 if perspective else 6]
     for _ in range(15):
         root = np.tile(1 / (1 + ((boxes.project(source, fit) - target) ** 2).sum(1) / 4), 2)

@@ -34,9 +34,15 @@ class Budget:
         return step / self.steps if self.steps else seconds / (self.seconds or 1)
 
 
-def fit(fabric: Fabric, state: State, sampler: Sampler, budget: Budget, seed: int, checkpoint: Path, observe: Observer) -> None:
+def fit(
+    fabric: Fabric, state: State, sampler: Sampler, budget: Budget, seed: int, checkpoint: Path, observe: Observer
+) -> None:
     """Train until the budget is spent, from wherever `state` stands."""
-    model = fabric.setup_module(state.objective.train(), move_to_device=False) if fabric.world_size > 1 else state.objective.train()
+    model = (
+        fabric.setup_module(state.objective.train(), move_to_device=False)
+        if fabric.world_size > 1
+        else state.objective.train()
+    )
     step, images, history = state.position.step, state.position.images, state.position.history
     start = time.monotonic() - state.position.seconds
     progress = budget.progress(step, state.position.seconds)
@@ -65,9 +71,16 @@ def fit(fabric: Fabric, state: State, sampler: Sampler, budget: Budget, seed: in
             due = min(progress, 1) * budget.observations >= len(history) + 1
             saving = decay is not None and time.monotonic() >= next_save
             if (due or saving) and not math.isfinite(mean_loss := torch.stack(losses).mean().item()):
-                raise DuskdetError(f"training diverged at step {step}; try --precision float32 or a larger --batch-size")
+                raise DuskdetError(
+                    f"training diverged at step {step}; try --precision float32 or a larger --batch-size"
+                )
             if due:
-                row = {"step": step, "epoch": step / sampler.steps_per_epoch, "minutes": seconds / 60, "loss": mean_loss}
+                row = {
+                    "step": step,
+                    "epoch": step / sampler.steps_per_epoch,
+                    "minutes": seconds / 60,
+                    "loss": mean_loss,
+                }
                 history, losses = (*history, observe(state.average, row) if fabric.is_global_zero else row), []
             if saving or progress >= 1:
                 state.position = state.position.but(step=step, seconds=seconds, images=images, history=history)
@@ -76,7 +89,9 @@ def fit(fabric: Fabric, state: State, sampler: Sampler, budget: Budget, seed: in
                     state.save(checkpoint)
                 next_save = began + max(CHECKPOINT_EVERY_S, 100 * (time.monotonic() - began))
             latest = history[-1] if history else {}
-            display.update(progress, "  ".join(f"{key} {latest[key]:.3f}" for key in ("loss", "map50") if key in latest))
+            display.update(
+                progress, "  ".join(f"{key} {latest[key]:.3f}" for key in ("loss", "map50") if key in latest)
+            )
             if progress >= 1:
                 break
 
@@ -91,5 +106,7 @@ def _shared(fabric: Fabric, seconds: float) -> float:
 
 
 def _seed_dropout(fabric: Fabric, seed: int, step: int) -> None:
-    generator = torch.cuda.default_generators[fabric.device.index] if fabric.device.type == "cuda" else torch.default_generator
+    generator = (
+        torch.cuda.default_generators[fabric.device.index] if fabric.device.type == "cuda" else torch.default_generator
+    )
     generator.manual_seed(hash((seed, fabric.global_rank, step)) % 2**63)

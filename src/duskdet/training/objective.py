@@ -31,7 +31,11 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         device = next(self.parameters()).device
         loaded = as_input(torch.from_numpy(batch.images).to(device, non_blocking=True))
-        images = loaded if self.zoom == 1 else F.interpolate(loaded, scale_factor=1 / self.zoom, mode="bilinear", align_corners=True)
+        images = (
+            loaded
+            if self.zoom == 1
+            else F.interpolate(loaded, scale_factor=1 / self.zoom, mode="bilinear", align_corners=True)
+        )
         # Only the layers run in bfloat16: its 8 bits could not place a box.
         with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
             maps = self.network(images)
@@ -41,5 +45,8 @@ class Objective(nn.Module):
             return dusk_loss(self.network, maps, targets)
         if isinstance(self.network, EsmNetwork):
             # The published gains are for images loaded at twice the network's size.
-            return esm_loss(self.network, maps, targets, loaded.shape[2] if self.published else 2 * images.shape[2]) + extra
+            return (
+                esm_loss(self.network, maps, targets, loaded.shape[2] if self.published else 2 * images.shape[2])
+                + extra
+            )
         return isdg_loss(maps, targets, least_side=0 if self.published else STRIDES[0] + 0.01)

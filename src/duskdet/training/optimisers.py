@@ -16,7 +16,9 @@ class Muon(torch.optim.Optimizer):
     torch's own Muon takes only 2-D weights, one at a time; this one takes convolutions, and batches equal shapes.
     """
 
-    def __init__(self, parameters: list[nn.Parameter], lr: float, momentum: float, decay: float, dtype: torch.dtype) -> None:
+    def __init__(
+        self, parameters: list[nn.Parameter], lr: float, momentum: float, decay: float, dtype: torch.dtype
+    ) -> None:
         super().__init__(parameters, {"lr": lr, "momentum": momentum, "decay": decay})
         self._dtype = dtype
 
@@ -28,7 +30,9 @@ class Muon(torch.optim.Optimizer):
             if not self.state[weight]:
                 self.state[weight]["velocity"] = torch.zeros_like(weight)
             velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - group["momentum"])
-            alike[weight.shape].append((_inputs_last(weight), _inputs_last(weight.grad.lerp(velocity, group["momentum"]))))
+            alike[weight.shape].append(
+                (_inputs_last(weight), _inputs_last(weight.grad.lerp(velocity, group["momentum"])))
+            )
         for members in alike.values():
             matrices = torch.stack([update.flatten(1).to(self._dtype) for _, update in members])
             rate = group["lr"] * max(1, matrices.shape[1] / matrices.shape[2]) ** 0.5
@@ -123,7 +127,9 @@ class PaperRecipe:
         for group in optimiser.param_groups:
             group.update(lr=self.rate(now), momentum=0.8 + 0.137 * min(now.step / self._warm_up, 1))
         # The losses are sums over images, and DDP averages over processes.
-        torch._foreach_mul_([parameter.grad for parameter in self._parameters if parameter.grad is not None], self._world)
+        torch._foreach_mul_(
+            [parameter.grad for parameter in self._parameters if parameter.grad is not None], self._world
+        )
         if not self._cosine:
             nn.utils.clip_grad_norm_(self._parameters, 10)
         optimiser.step()

@@ -1,5 +1,6 @@
 """Settings resolved against the data: everything that decides a run. Saved as settings.json, and read to resume."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,6 +33,11 @@ class Plan(Versioned):
     """How many times larger than the network's input the images are loaded."""
     rule: Rule = "coco"
 
+    def to_json(self) -> str:
+        """Whole, except that the description holds only what was stated: a stated fold and the default one differ."""
+        stated = self.description.model_dump(mode="json", exclude_unset=True)
+        return json.dumps(self.model_dump(mode="json") | {"description": stated}, indent=1)
+
 
 @dataclass(frozen=True)
 class Division:
@@ -54,23 +60,31 @@ def divide(dataset: Dataset, settings: TrainSettings) -> Division:
     return Division(train, val or train, "held out" if val else "train")
 
 
-def make_plan(data: Path, description: Description, dataset: Dataset, train: Sequence[Record], settings: TrainSettings) -> Plan:
+def make_plan(
+    data: Path, description: Description, dataset: Dataset, train: Sequence[Record], settings: TrainSettings
+) -> Plan:
     spec = _starting_spec(settings, dataset)
     shape, published = spec.architecture, settings.recipe == "paper"
     protocol = benchmark(settings.protocol) if settings.protocol else None
     if published and isinstance(shape, Dusk):
         raise UsageError("--recipe paper needs one of the papers' models, such as isdg-net or esm-yolo-plus")
     if settings.oriented and dataset.shape != "oriented":
-        raise InputError(dataset.root, f"its labels are {dataset.shape}, so there are no angles for --oriented to learn")
+        raise InputError(
+            dataset.root, f"its labels are {dataset.shape}, so there are no angles for --oriented to learn"
+        )
     if not isinstance(shape, Dusk) and (settings.oriented or dataset.shape == "points"):
         raise UsageError(f"{spec.name} gives horizontal boxes only; use dusk-n for oriented boxes and points")
 
     cameras = cameras_of(train)
-    only = settings.only or (shape.fusion if isinstance(shape, Esm) and shape.fusion in ("visible", "infrared") else None)
+    only = settings.only or (
+        shape.fusion if isinstance(shape, Esm) and shape.fusion in ("visible", "infrared") else None
+    )
     if only and only not in cameras:
         raise InputError(dataset.root, f"has no {only} images")
     ground = [record.ground_m for record in train if record.ground_m]
-    fit = settings.image_size or (protocol.image_size if protocol else 512 if published and not settings.pixel_scale else None)
+    fit = settings.image_size or (
+        protocol.image_size if protocol else 512 if published and not settings.pixel_scale else None
+    )
     spec = spec.but(
         classes=dataset.classes,
         shape="oriented" if settings.oriented else "points" if dataset.shape == "points" else "boxes",
@@ -83,9 +97,13 @@ def make_plan(data: Path, description: Description, dataset: Dataset, train: Seq
         trained_on=" ".join(sorted({*spec.trained_on.split(), *(record.digest for record in train)})),
     )
     train = as_learnt(train, spec)
-    spec = geometry.with_geometry(spec, train, settings.pixel_scale or (1 if published or dataset.shape == "points" else None))
+    spec = geometry.with_geometry(
+        spec, train, settings.pixel_scale or (1 if published or dataset.shape == "points" else None)
+    )
     if isinstance(shape, Esm):
-        sides = np.concatenate([record.labels.sides * scale_for(spec, record.size, record.ground_m) for record in train])
+        sides = np.concatenate(
+            [record.labels.sides * scale_for(spec, record.size, record.ground_m) for record in train]
+        )
         spec = spec.but(architecture=with_fitting_anchors(shape, sides))
 
     zoom, crops, epochs = 1, geometry.crops_for(spec, train), None
@@ -95,11 +113,15 @@ def make_plan(data: Path, description: Description, dataset: Dataset, train: Seq
         zoom = 2 if esm and fit and longest >= 2 * fit else 1
         crops = geometry.Crops(fit or -(-round(longest * spec.pixel_scale) // STRIDE) * STRIDE, 2 if esm else 24)
         spec, epochs = spec.but(pyramid=1), 300 if esm else 200
-    budget = {} if settings.minutes or settings.epochs else {"epochs": epochs} if epochs else {"minutes": DEFAULT_MINUTES}
+    budget = (
+        {} if settings.minutes or settings.epochs else {"epochs": epochs} if epochs else {"minutes": DEFAULT_MINUTES}
+    )
     return Plan(
         data=str(data),
         description=description.but(path=description.path.resolve()),
-        settings=settings.but(crop=settings.crop or crops.side, batch_size=settings.batch_size or crops.batch_size, **budget),
+        settings=settings.but(
+            crop=settings.crop or crops.side, batch_size=settings.batch_size or crops.batch_size, **budget
+        ),
         spec=spec,
         fingerprint=fingerprint(dataset.records),
         from_above=bool(ground) or geometry.seen_from_above(train, dataset.shape),
@@ -110,7 +132,10 @@ def make_plan(data: Path, description: Description, dataset: Dataset, train: Seq
 
 def as_learnt(records: Sequence[Record], spec: ModelSpec) -> list[Record]:
     """Oriented labels become their envelopes, unless the model is oriented too."""
-    return [record if spec.shape == "oriented" else replace(record, labels=replace(record.labels, corners=None)) for record in records]
+    return [
+        record if spec.shape == "oriented" else replace(record, labels=replace(record.labels, corners=None))
+        for record in records
+    ]
 
 
 def starting_weights(model: str) -> Path | None:

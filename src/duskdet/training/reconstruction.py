@@ -17,7 +17,11 @@ class Reconstruction(nn.Module):
         self.low, self.high = bare_conv(128, 64, bias=False), bare_conv(512, 256, bias=False)
         first, second = widths
         self.merge = nn.Sequential(
-            bare_conv(320, first, 3, bias=False), nn.ReLU(), bare_conv(first, second, 3, bias=False), nn.ReLU(), bare_conv(second, 64)
+            bare_conv(320, first, 3, bias=False),
+            nn.ReLU(),
+            bare_conv(first, second, 3, bias=False),
+            nn.ReLU(),
+            bare_conv(second, 64),
         )
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):

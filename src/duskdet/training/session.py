@@ -39,7 +39,7 @@ _SHARD_FROM = 500
 """With this many records for each, every process caches and draws only from its own."""
 
 
-def connect(device: str) -> Fabric:
+def _connect(device: str) -> Fabric:
     """Join the other processes, if `torchrun` started several."""
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     world, local = (int(os.environ.get(name, 1)) for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"))
@@ -53,8 +53,9 @@ def connect(device: str) -> Fabric:
     return fabric
 
 
-def run(fabric: Fabric, plan: Plan, train: list[Record], trial: Trial, folder: Path) -> State:
+def run(plan: Plan, train: list[Record], trial: Trial, folder: Path) -> State:
     settings, spec = plan.settings, plan.spec
+    fabric = _connect(settings.device)
     device, published = fabric.device.type, settings.recipe == "paper"
     # ISDG-Net's paper trains in full precision.
     mixed = has_bfloat16(device) and (not published or isinstance(spec.architecture, Esm))
@@ -71,7 +72,9 @@ def run(fabric: Fabric, plan: Plan, train: list[Record], trial: Trial, folder: P
     recipe: FastRecipe | PaperRecipe
     if published:
         images_per_step = (settings.batch_size or 1) * fabric.world_size
-        recipe = PaperRecipe(objective, isinstance(spec.architecture, Esm), images_per_step, sampler.steps_per_epoch, fabric.world_size)
+        recipe = PaperRecipe(
+            objective, isinstance(spec.architecture, Esm), images_per_step, sampler.steps_per_epoch, fabric.world_size
+        )
     else:
         recipe = FastRecipe(objective, bfloat16)
     state = State(objective, recipe)
@@ -89,10 +92,23 @@ def run(fabric: Fabric, plan: Plan, train: list[Record], trial: Trial, folder: P
             f"to fit {spec.fit}" if spec.fit else f"{spec.pixel_scale:.2g}",
             settings.crop,
         )
-    observations = min(settings.epochs, 50) if settings.epochs else int(np.clip(4 * (settings.minutes or 0) ** 0.5, 2, 50))
+    observations = (
+        min(settings.epochs, 50) if settings.epochs else int(np.clip(4 * (settings.minutes or 0) ** 0.5, 2, 50))
+    )
     steps = settings.epochs * sampler.steps_per_epoch if settings.epochs else None
     budget = Budget(settings.minutes and settings.minutes * 60, steps, observations)
-    fit(fabric, state, sampler, budget, settings.seed, folder / CHECKPOINT, _observer(plan, trial, device, bfloat16, folder))
+    fit(
+        fabric,
+        state,
+        sampler,
+        budget,
+        settings.seed,
+        folder / CHECKPOINT,
+        _observer(plan, trial, device, bfloat16, folder),
+    )
+    if fabric.world_size > 1:
+        fabric.barrier()
+        torch.set_num_threads(cores())
     return state
 
 
@@ -100,17 +116,28 @@ def _sampler(fabric: Fabric, plan: Plan, train: list[Record], folder: Path) -> S
     settings, spec = plan.settings, plan.spec
     assert settings.crop and settings.batch_size
     sharded = len(train) >= _SHARD_FROM * fabric.world_size
-    cache = build_cache(train[fabric.global_rank :: fabric.world_size] if sharded else train, spec, folder, plan.zoom)
+    cache = build_cache(
+        train[fabric.global_rank :: fabric.world_size] if sharded else train,
+        spec,
+        folder if folder.is_dir() else None,
+        plan.zoom,
+    )
     seed, sharing = (settings.seed, fabric.global_rank), 1 if sharded else fabric.world_size
     sampler: Sampler
     if settings.recipe == "fast":
         sampler = CropSampler(cache, spec, Crops(settings.crop, settings.batch_size), seed, plan.from_above, sharing)
     else:
-        own = {"most_aspect": 20, "infrared_gain": 0, "plain_share": 0} if isinstance(spec.architecture, Esm) else {"most_aspect": 100, "infrared_gain": 0.4, "plain_share": 0.05}
+        own = (
+            {"most_aspect": 20, "infrared_gain": 0, "plain_share": 0}
+            if isinstance(spec.architecture, Esm)
+            else {"most_aspect": 100, "infrared_gain": 0.4, "plain_share": 0.05}
+        )
         channels = np.zeros(4, np.uint8)
         for camera in spec.cameras:
             channels[BANDS[camera]] = 1
-        sampler = MosaicSampler(cache, Mosaics(settings.crop * plan.zoom, settings.batch_size, **own), seed, channels, sharing)
+        sampler = MosaicSampler(
+            cache, Mosaics(settings.crop * plan.zoom, settings.batch_size, **own), seed, channels, sharing
+        )
     # Shards differ a little in size, and all processes must take the same number of steps.
     sampler.steps_per_epoch = fabric.broadcast(sampler.steps_per_epoch)
     return sampler

@@ -25,7 +25,9 @@ def _recognise(source: Source) -> LabelFormat | None:
     named = [path for path in source.with_suffix(".txt", ".xml", *points.SUFFIXES) if source.find(path.stem)]
     texts = [path for path in named if path.suffix.lower() == ".txt"]
     # How many pairs each format would label. A file for the whole set is taken to cover them all.
-    coverage: Counter[LabelFormat] = Counter("voc" if path.suffix.lower() == ".xml" else "points" for path in named if path.suffix.lower() != ".txt")
+    coverage: Counter[LabelFormat] = Counter(
+        "voc" if path.suffix.lower() == ".xml" else "points" for path in named if path.suffix.lower() != ".txt"
+    )
     if texts:
         votes = Counter(filter(None, map(_text_format, spread(texts, 50))))
         coverage[votes.most_common(1)[0][0] if votes else "yolo"] = len(texts)
@@ -48,7 +50,9 @@ def _text_format(path: Path) -> LabelFormat | None:
         return None
     if not fields:
         return None
-    if fields[0].lower().startswith(dota.HEADERS) or (len(fields) > 8 and fields[8][0].isalpha() and fields[8] not in ("nan", "inf")):
+    if fields[0].lower().startswith(dota.HEADERS) or (
+        len(fields) > 8 and fields[8][0].isalpha() and fields[8] not in ("nan", "inf")
+    ):
         return "dota"
     return "vedai" if len(fields) == 14 else "yolo"
 

@@ -30,7 +30,9 @@ def read(source: Source) -> None:
         except KeyError as error:
             source.error(InputError(path, f"is not a whole COCO file: an entry lacks {error}"))
         except (TypeError, AttributeError):
-            source.error(InputError(path, "is not a COCO file: images, annotations and categories must be lists of objects"))
+            source.error(
+                InputError(path, "is not a COCO file: images, annotations and categories must be lists of objects")
+            )
 
 
 def _id(value: object) -> str:
@@ -59,4 +61,6 @@ def _read_document(source: Source, document: dict[str, Any], path: Path) -> None
                 raise InputError(path, f"the bbox of annotation {annotation.get('id')} is not x, y, width, height")
             left, top, width, height = box
             crowd = any(str(annotation.get(key)).lower() in ("1", "1.0", "true") for key in ("iscrowd", "ignore"))
-            subject.labels.append(Label(categories[category], [left, top, left + width, top + height], path, ignored=crowd))
+            subject.labels.append(
+                Label(categories[category], [left, top, left + width, top + height], path, ignored=crowd)
+            )

@@ -48,7 +48,10 @@ def _header(text: str, path: Path) -> tuple[int, str, dict[str, int]]:
     """The header's line number, the delimiter, and the index of each known column."""
     for line, row in enumerate(text.splitlines()[:_MOST_TITLE_ROWS], 1):
         for delimiter in ",;\t|":
-            cells = [re.sub(r"\(.*\)|\[.*\]|[\W_]+px$|[\W_]", "", cell.lower()) for cell in next(csv.reader([row], delimiter=delimiter), [])]
+            cells = [
+                re.sub(r"\(.*\)|\[.*\]|[\W_]+px$|[\W_]", "", cell.lower())
+                for cell in next(csv.reader([row], delimiter=delimiter), [])
+            ]
             found = {key: [cells.index(name) for name in names if name in cells] for key, names in _COLUMNS.items()}
             if found["x"] and found["y"]:
                 if twice := [key for key, at in found.items() if at and cells.count(cells[at[0]]) > 1]:
@@ -72,7 +75,9 @@ def _rows(path: Path) -> Iterator[tuple[str | None, Label]]:
                 raise InputError(path, "has more cells than the header; are decimal commas unquoted?", line)
             row = {key: cells[index].strip() if index < len(cells) else "" for key, index in columns.items()}
             if delimiter == "," and any(re.fullmatch(r"[1-9]\d{0,2},\d{3}", row[axis]) for axis in "xy"):
-                raise InputError(path, "a comma before three digits may mark decimals or thousands; use a point or none", line)
+                raise InputError(
+                    path, "a comma before three digits may mark decimals or thousands; use a point or none", line
+                )
             point = numbers([row[axis].replace(",", ".") for axis in "xy"], path, line)
             yield row.get("image"), Label(row.get("class") or DEFAULT_CLASS, point, path, line)
     except csv.Error as error:

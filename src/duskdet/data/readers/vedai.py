@@ -18,7 +18,9 @@ _FOLDER = re.compile(r"(?:vehicules|annotations)(512|1024)", re.IGNORECASE)
 
 def at_one_resolution(paths: list[Path], asked: int | None) -> list[Path]:
     """Leave out the other resolution, if both are there. 512 unless asked otherwise."""
-    stated = {folder: int(found[1]) for folder in {path.parent for path in paths} if (found := _FOLDER.fullmatch(folder.name))}
+    stated = {
+        folder: int(found[1]) for folder in {path.parent for path in paths} if (found := _FOLDER.fullmatch(folder.name))
+    }
     with_images = {size for folder, size in stated.items() if folder.name.lower().startswith("v")}
     if not with_images:
         return paths

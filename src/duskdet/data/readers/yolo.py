@@ -49,7 +49,9 @@ def _label(values: list[float], subject: Subject, declared: dict[int, str], path
     if len(shares) % 2 and not 0 <= shares.pop() <= 1:
         raise InputError(path, "the last field is neither a corner nor a score between 0 and 1", line)
     if number != int(number) or not 0 <= number < _MOST_CLASSES:
-        raise InputError(path, f"the class {number:g} is not a whole number from 0; is the class in the first column?", line)
+        raise InputError(
+            path, f"the class {number:g} is not a whole number from 0; is the class in the first column?", line
+        )
     if declared and int(number) not in declared:
         hint = "; do the labels count from 1?" if number == len(declared) else ""
         raise InputError(path, f"class {number:g} is out of range: {len(declared)} classes are named{hint}", line)

@@ -70,4 +70,8 @@ class Stem(nn.Module):
 
 def fusion(name: Fusion) -> nn.Module:
     branches: dict[str, type[MaskedAttention | Masked | Plain]] = {"meaf": MaskedAttention, "mf": Masked, "bef": Plain}
-    return TwoBranches(branches[name]) if name in branches else Stem(*{"stack": (0, 4), "visible": (0, 3), "infrared": (3, 4)}[name])
+    return (
+        TwoBranches(branches[name])
+        if name in branches
+        else Stem(*{"stack": (0, 4), "visible": (0, 3), "infrared": (3, 4)}[name])
+    )

@@ -19,13 +19,17 @@ def strides_of(shape: Esm) -> list[int]:
 
 def anchors_of(shape: Esm) -> Tensor:
     """(levels, 3, 2) widths and heights in network pixels."""
-    return torch.tensor(shape.anchors or YOLOV5_ANCHORS[: 3 * len(strides_of(shape))], dtype=torch.float32, device="cpu").view(-1, 3, 2)
+    return torch.tensor(
+        shape.anchors or YOLOV5_ANCHORS[: 3 * len(strides_of(shape))], dtype=torch.float32, device="cpu"
+    ).view(-1, 3, 2)
 
 
 def cbcsp(inputs: int, outputs: int, depth: int, shortcut: bool) -> nn.Module:
     """A reconstruction: BottleneckCSP without its extra 1x1 convolution and shared norm."""
     hidden, chain = outputs // 2, Residual if shortcut else nn.Sequential
-    return CrossStage(inputs, outputs, hidden, *(chain(Conv(hidden, hidden), Conv(hidden, hidden, 3)) for _ in range(depth)))
+    return CrossStage(
+        inputs, outputs, hidden, *(chain(Conv(hidden, hidden), Conv(hidden, hidden, 3)) for _ in range(depth))
+    )
 
 
 class IASPP(nn.Module):
@@ -33,7 +37,9 @@ class IASPP(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.chain = nn.ModuleList([Conv(512, width), Conv(width, 128, 3), Conv(128, 128, 3, dilation=2), Conv(128, 128, 3, dilation=5)])
+        self.chain = nn.ModuleList(
+            [Conv(512, width), Conv(width, 128, 3), Conv(128, 128, 3, dilation=2), Conv(128, 128, 3, dilation=5)]
+        )
         self.join = Conv(width + 3 * 128, 512)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -60,9 +66,13 @@ class EsmNetwork(Network):
         self.strides = strides_of(shape)
         self.register_buffer("anchors", anchors_of(shape), persistent=False)
         self.fusion = fusion(shape.fusion)
-        self.to_4 = nn.Sequential(Conv(64, 64, 3, 2), cbcsp(64, 64, shape.outer_depth, True), Conv(64, 128, 3, 2), cbcsp(128, 128, 3, True))
+        self.to_4 = nn.Sequential(
+            Conv(64, 64, 3, 2), cbcsp(64, 64, shape.outer_depth, True), Conv(64, 128, 3, 2), cbcsp(128, 128, 3, True)
+        )
         self.to_8 = nn.Sequential(Conv(128, 256, 3, 2), cbcsp(256, 256, 3, True))
-        self.to_16 = nn.Sequential(Conv(256, 512, 3, 2), IASPP(shape.pooling_width) if shape.pooling == "iaspp" else SPP())
+        self.to_16 = nn.Sequential(
+            Conv(256, 512, 3, 2), IASPP(shape.pooling_width) if shape.pooling == "iaspp" else SPP()
+        )
         self.top_16 = nn.Sequential(cbcsp(512, 512, 1, False), Conv(512, 256))
         self.top_8 = nn.Sequential(cbcsp(512, 256, 1, False), Conv(256, 128))
         self.top_4 = cbcsp(256, 128, shape.outer_depth, False)
@@ -71,7 +81,12 @@ class EsmNetwork(Network):
         self.bottom_up = nn.ModuleList(cbcsp(width, width, 1, False) for width in widths[1:])
         classes = len(spec.classes)
         self.outputs = nn.ModuleList(
-            Output(width, torch.tensor([0, 0, 0, 0, math.log(8 / (640 / stride) ** 2)] + [math.log(0.6 / (classes - 0.99))] * classes).repeat(3))
+            Output(
+                width,
+                torch.tensor(
+                    [0, 0, 0, 0, math.log(8 / (640 / stride) ** 2)] + [math.log(0.6 / (classes - 0.99))] * classes
+                ).repeat(3),
+            )
             for width, stride in zip(widths, self.strides, strict=True)
         )
 

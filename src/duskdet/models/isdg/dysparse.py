@@ -52,7 +52,9 @@ class DySparse(nn.Module):
         self.position, self.local = bare_conv(width, width, 3, groups=width), bare_conv(width, width, 5, groups=width)
         self.qkv = nn.Sequential(nn.LayerNorm(width, eps=1e-6), nn.Linear(width, 3 * width))
         self.project = nn.Linear(width, width)
-        self.mlp = nn.Sequential(nn.LayerNorm(width, eps=1e-6), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width, eps=1e-6), nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         x = (x + self.position(x)).permute(0, 2, 3, 1)

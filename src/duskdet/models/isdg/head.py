@@ -47,7 +47,12 @@ class Head(nn.Module):
         if dense:
             layers = [Conv(width, hidden, 3), Conv(hidden, hidden, 3)]
         else:
-            layers = [Conv(width, width, 3, groups=width), Conv(width, hidden), Conv(hidden, hidden, 3, groups=hidden), Conv(hidden, hidden)]
+            layers = [
+                Conv(width, width, 3, groups=width),
+                Conv(width, hidden),
+                Conv(hidden, hidden, 3, groups=hidden),
+                Conv(hidden, hidden),
+            ]
         prior = math.log(5 / classes / (640 / STRIDES[level]) ** 2)
         self.classes = nn.Sequential(*layers, Output(hidden, torch.full((classes,), prior)))
 
@@ -59,7 +64,9 @@ def flatten(maps: list[Tensor]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Over all levels: bins (B, N, 4, 16), class logits (B, N, C), points (N, 2) in pixels, and strides (N, 1)."""
     joined = torch.cat([tokens(x) for x in maps], 1).float()
     centres = [cell_centres(x) for x in maps]
-    strides = torch.cat([torch.full_like(points[:, :1], stride) for points, stride in zip(centres, STRIDES, strict=True)])
+    strides = torch.cat(
+        [torch.full_like(points[:, :1], stride) for points, stride in zip(centres, STRIDES, strict=True)]
+    )
     bins = joined[..., : 4 * BINS].reshape(joined.shape[0], -1, 4, BINS)
     return bins, joined[..., 4 * BINS :], torch.cat(centres) * strides, strides
 

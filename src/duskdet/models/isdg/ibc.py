@@ -8,7 +8,9 @@ from duskdet.models.blocks import Conv, Residual, SqueezeExcite, linear_conv
 def ibc(width: int) -> nn.Module:
     """Expand by 4, depthwise 3x3, squeeze and excite, project. Norms and the ratio of 16 are a reconstruction."""
     wide = 4 * width
-    return Residual(Conv(width, wide), Conv(wide, wide, 3, groups=wide), SqueezeExcite(wide, width // 4), linear_conv(wide, width))
+    return Residual(
+        Conv(width, wide), Conv(wide, wide, 3, groups=wide), SqueezeExcite(wide, width // 4), linear_conv(wide, width)
+    )
 
 
 def ibc_stage(width: int) -> nn.Module:

@@ -11,7 +11,9 @@ HEAD_WIDTH = 32
 
 def ds_conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
     """DSConv: depthwise, then pointwise."""
-    return nn.Sequential(nn.Conv2d(inputs, inputs, kernel, stride, kernel // 2, groups=inputs, bias=False), Conv(inputs, outputs))
+    return nn.Sequential(
+        nn.Conv2d(inputs, inputs, kernel, stride, kernel // 2, groups=inputs, bias=False), Conv(inputs, outputs)
+    )
 
 
 def ds_bottleneck(width: int) -> nn.Module:
@@ -60,7 +62,9 @@ class AreaAttention(nn.Module):
 
 def attention_block(width: int, areas: int) -> nn.Module:
     """ABlock."""
-    block = nn.Sequential(Residual(AreaAttention(width, areas)), Residual(Conv(width, 2 * width), linear_conv(2 * width, width)))
+    block = nn.Sequential(
+        Residual(AreaAttention(width, areas)), Residual(Conv(width, 2 * width), linear_conv(2 * width, width))
+    )
     for layer in block.modules():
         if isinstance(layer, nn.Conv2d):
             nn.init.trunc_normal_(layer.weight, std=0.02)
@@ -72,7 +76,9 @@ class A2C2f(nn.Module):
         super().__init__()
         half = width // 2
         self.enter, self.join = Conv(width, half), Conv(3 * half, width)
-        self.first, self.second = (nn.Sequential(attention_block(half, areas), attention_block(half, areas)) for _ in range(2))
+        self.first, self.second = (
+            nn.Sequential(attention_block(half, areas), attention_block(half, areas)) for _ in range(2)
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         entered = self.enter(x)

@@ -56,21 +56,33 @@ def dusk_loss(network: DuskNetwork, maps: list[Tensor], targets: Targets) -> Ten
     if MODE == "focal":
         wanted = greatest(height, slot, len(logits))
         peak = wanted == 1
-        heat = torch.where(peak, -F.logsigmoid(logits) * (1 - score).square(), -F.logsigmoid(-logits) * score.square() * (1 - wanted) ** 4 * counted)
+        heat = torch.where(
+            peak,
+            -F.logsigmoid(logits) * (1 - score).square(),
+            -F.logsigmoid(-logits) * score.square() * (1 - wanted) ** 4 * counted,
+        )
     else:
         quality = weight.new_zeros(count).index_add_(0, owner, weight * fit.detach()).clamp(min=0.1) ** QUALITY
         wanted = greatest(height * quality[label], slot, len(logits))
         mass = height.new_zeros(count).index_add_(0, label, height)
         share = greatest((2 / mass[label]).clamp(max=1) ** SPREAD, slot, len(logits))
-        heat = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * (score - wanted).square() * torch.where(share > 0, share, counted)
+        heat = (
+            F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+            * (score - wanted).square()
+            * torch.where(share > 0, share, counted)
+        )
     return (HEAT_GAIN * heat.sum() + BOX_GAIN * box_loss) / max(count, images / 2)
 
 
-def _box_errors(network: DuskNetwork, codes: Tensor, points: Tensor, targets: Targets, owner: Tensor) -> tuple[Tensor, Tensor]:
+def _box_errors(
+    network: DuskNetwork, codes: Tensor, points: Tensor, targets: Targets, owner: Tensor
+) -> tuple[Tensor, Tensor]:
     """Each cell's loss, and from 0 to 1 how well its box fits."""
     if targets.xywhr is None:
         iou, giou = iou_and_giou(network.boxes(codes, points), targets.xyxy[owner])
         return 1 - giou, iou
     gains = codes.new_tensor([0.3, 0.3, 1, 1, 1, 0.1, 0.1])
-    error = (F.smooth_l1_loss(codes, oriented_codes(targets.xywhr[owner], points), reduction="none", beta=0.05) * gains).sum(1)
+    error = (
+        F.smooth_l1_loss(codes, oriented_codes(targets.xywhr[owner], points), reduction="none", beta=0.05) * gains
+    ).sum(1)
     return error, torch.exp(-error)

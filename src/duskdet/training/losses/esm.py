@@ -60,8 +60,12 @@ def esm_loss(network: EsmNetwork, maps: list[Tensor], targets: Targets, loaded_s
         overlap = ciou(boxes_of(positives.sigmoid(), cell + 0.5, anchors[anchor], stride), targets.xyxy[label])
         objectness = slots[..., 4].flatten()
         wanted = greatest(overlap.detach().clamp(min=0), place, len(objectness))
-        counted = targets.counted(cell_centres(level) * stride, images).flatten().repeat_interleave(3).index_fill(0, place, 1)
-        total = total + balance * (loaded_side / 640) ** 2 * F.binary_cross_entropy_with_logits(objectness, wanted, counted)
+        counted = (
+            targets.counted(cell_centres(level) * stride, images).flatten().repeat_interleave(3).index_fill(0, place, 1)
+        )
+        total = total + balance * (loaded_side / 640) ** 2 * F.binary_cross_entropy_with_logits(
+            objectness, wanted, counted
+        )
         if len(label):
             total = total + 0.05 * (1 - overlap).mean()
         if len(label) and classes > 1:

@@ -12,7 +12,9 @@ TOP = 10
 
 
 @torch.no_grad()
-def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets, least_side: float) -> tuple[Tensor, Tensor, Tensor]:
+def assign(
+    boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets, least_side: float
+) -> tuple[Tensor, Tensor, Tensor]:
     """For each positive of the whole batch: its label, its index among all images' points, and its weight.
 
     Labels are widened to `least_side` when candidates are chosen, so that a thin one still has a point inside.
@@ -40,14 +42,21 @@ def assign(boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets, leas
 def isdg_loss(maps: list[Tensor], targets: Targets, least_side: float) -> Tensor:
     bins, logits, points, strides = head.flatten(maps)
     images = len(bins)
-    label, place, weight = assign(head.boxes_of(bins.detach(), points, strides), logits.detach().sigmoid(), points, targets, least_side)
+    label, place, weight = assign(
+        head.boxes_of(bins.detach(), points, strides), logits.detach().sigmoid(), points, targets, least_side
+    )
 
     logits = logits.flatten(0, 1)
     wanted = torch.zeros_like(logits).index_put_((place, targets.class_id[label]), weight)
     counted = targets.counted(points, images).flatten().index_fill(0, place, 1)[:, None]
     class_loss = F.binary_cross_entropy_with_logits(logits, wanted, counted, reduction="sum")
 
-    bins, points, strides, truth = bins.flatten(0, 1)[place], points[place % len(points)], strides[place % len(points)], targets.xyxy[label]
+    bins, points, strides, truth = (
+        bins.flatten(0, 1)[place],
+        points[place % len(points)],
+        strides[place % len(points)],
+        targets.xyxy[label],
+    )
     box_loss = (weight * (1 - ciou(head.boxes_of(bins, points, strides), truth))).sum()
     distances = (torch.cat([points - truth[:, :2], truth[:, 2:] - points], 1) / strides).clamp(0, head.BINS - 1.01)
     # The two bins beside each true distance share it in proportion.

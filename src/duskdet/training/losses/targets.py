@@ -26,7 +26,13 @@ class Targets:
         labels = batch.labels.moved((scale, scale))
         wanted = labels[required]
         xywhr = None if wanted.corners is None else torch.from_numpy(xywhr_of_corners(wanted.corners)).to(device)
-        arrays = batch.image_index[required], wanted.xyxy, wanted.class_id, batch.image_index[~required], labels.xyxy[~required]
+        arrays = (
+            batch.image_index[required],
+            wanted.xyxy,
+            wanted.class_id,
+            batch.image_index[~required],
+            labels.xyxy[~required],
+        )
         image, xyxy, class_id, ignored_image, ignored_xyxy = (torch.from_numpy(array).to(device) for array in arrays)
         return cls(image, xyxy, class_id, xywhr, ignored_image, ignored_xyxy)
 
@@ -59,7 +65,9 @@ def iou_and_giou(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 def ciou(a: Tensor, b: Tensor) -> Tensor:
     iou, _, hull = _overlap(a, b)
     apart = (a[..., :2] + a[..., 2:] - b[..., :2] - b[..., 2:]) / 2
-    slant_a, slant_b = (torch.atan((box[..., 2] - box[..., 0]) / (box[..., 3] - box[..., 1] + EPSILON)) for box in (a, b))
+    slant_a, slant_b = (
+        torch.atan((box[..., 2] - box[..., 0]) / (box[..., 3] - box[..., 1] + EPSILON)) for box in (a, b)
+    )
     shape = 4 / math.pi**2 * (slant_a - slant_b) ** 2
     weight = (shape / (1 - iou + shape + EPSILON)).detach()
     return iou - apart.square().sum(-1) / (hull.square().sum(-1) + EPSILON) - weight * shape

@@ -1,0 +1,3 @@
+from duskdet.cli import main
+
+main()

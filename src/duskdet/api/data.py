@@ -1,0 +1,52 @@
+"""From the user's DATA argument to an opened data set."""
+
+import logging
+from pathlib import Path
+
+from duskdet.data.dataset import Dataset, open_dataset
+from duskdet.data.description import describe
+from duskdet.errors import InputError
+from duskdet.io.rigs import ALIGNED
+from duskdet.settings import Description, ProtocolName, benchmark
+from duskdet.types import Record
+
+log = logging.getLogger(__name__)
+_WARNINGS_SHOWN = 3
+
+
+def described(
+    data: str | Path, protocol: ProtocolName | None = None, fold: int | None = None, rig: str | Path | None = None
+) -> Description:
+    """The folder or YAML file; over that the protocol; over that the flags."""
+    changes = benchmark(protocol).description.model_dump(exclude_unset=True) if protocol else {}
+    if fold:
+        changes["fold"] = fold
+    if rig:
+        changes["rig"] = ALIGNED if rig == ALIGNED else str(Path(rig).resolve())
+    return describe(Path(data)).but(**changes)
+
+
+def sound(description: Description) -> Dataset:
+    """Stops at an error, and mentions the first warnings."""
+    dataset = open_dataset(description)
+    dataset.ensure_sound()
+    for problem in dataset.problems[:_WARNINGS_SHOWN]:
+        log.warning("%s", problem)
+    if (more := len(dataset.problems) - _WARNINGS_SHOWN) > 0:
+        log.warning("and %d more warnings; `duskdet check` lists them", more)
+    return dataset
+
+
+def chosen_split(dataset: Dataset, split: str | None) -> tuple[list[Record], str]:
+    """By default val; failing that test; failing that everything."""
+    names = {record.split for record in dataset.records}
+    if split is None or (split == "val" and names == {None}):
+        split = next((name for name in ("val", "test") if name in names), "all")
+    if split != "all" and split not in names:
+        raise InputError(
+            dataset.root, f"has no split '{split}'; choose from {', '.join([*sorted(filter(None, names)), 'all'])}"
+        )
+    records = dataset.records if split == "all" else dataset.split(split)
+    if not any(record.labels.required.any() for record in records):
+        raise InputError(dataset.root, f"the split '{split}' has no labelled objects to score")
+    return records, split

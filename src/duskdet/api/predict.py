@@ -1,0 +1,163 @@
+"""`load`, `predict` and `stream`."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from duskdet.errors import DuskdetError, InputError
+from duskdet.inference import batch
+from duskdet.inference.batch import Outcome, Task
+from duskdet.inference.detector import Detector
+from duskdet.inference.journal import Journal, stamp
+from duskdet.inference.runtimes import open_engine
+from duskdet.io import files, results
+from duskdet.io.model_files import locate
+from duskdet.io.pairs import FALSE_COLOUR
+from duskdet.io.progress import counted
+from duskdet.io.results import Format
+from duskdet.io.rigs import RigLike
+from duskdet.settings import Precision, Runtime
+from duskdet.spec import SuppressionMethod
+from duskdet.types import Detections, PairFiles
+
+Source = str | Path | None
+Model = str | Path | Detector
+DEFAULT_MODEL = "street"
+log = logging.getLogger(__name__)
+
+
+def load(
+    model: str | Path = DEFAULT_MODEL,
+    runtime: Runtime = "auto",
+    precision: Precision = "auto",
+    suppression: SuppressionMethod | None = None,
+) -> Detector:
+    """A bundled model, run folder, weights file or export, in the fastest runtime that is installed."""
+    detector = Detector(open_engine(locate(model), runtime, precision))
+    if suppression:
+        detector.spec = detector.spec.but(suppression=detector.spec.suppression.but(method=suppression))
+    return detector
+
+
+def as_detector(model: Model) -> Detector:
+    return model if isinstance(model, Detector) else load(model)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    out: Path
+    pairs: int
+    errors: list[str]
+    """One line for each file that could not be used. The output holds all the others."""
+
+
+def predict(
+    visible: Source = None,
+    infrared: Source = None,
+    *,
+    stacked: Source = None,
+    out: str | Path,
+    model: Model = DEFAULT_MODEL,
+    rig: RigLike = None,
+    min_score: float | None = None,
+    draw: Source = None,
+    format: Format | None = None,
+    cluster: str | None = None,
+) -> Prediction:
+    """Detect in files, folders or patterns, and write the results. After a kill, the same call carries on."""
+    out = Path(out)
+    format = results.format_of(out, ("jsonl", "csv", "geojson", "coco", "yolo"), format)
+    files.ensure_new(out)
+    detector = as_detector(model)
+    items, errors = batch.gather(detector.spec, *_paths(visible, infrared, stacked), rig)
+    if format == "geojson" and (plain := next((item for item in items if not item.georeference), None)):
+        raise InputError(plain.files.path, "is not georeferenced, so it has no place in GeoJSON; write .jsonl or .csv")
+    task = Task(detector.threshold(min_score), Path(draw) if draw else None)
+    units = [unit for item in items for unit in item.units()]
+    journal = Journal(
+        out, (stamp(detector.engine.file), detector.runtime, detector.precision, detector.spec.suppression, task)
+    )
+    finished = not journal.resumed
+    try:
+        if task.draw:
+            if not (journal.resumed and (task.draw / files.OUTPUT_MARKER).exists()):
+                files.ensure_new(task.draw)
+            files.output_folder(task.draw)
+        finished = False
+        keys = [journal.key(unit) for unit in units]
+        _fill(journal, keys, units, task, detector, cluster)
+        outcomes = (Outcome.from_bytes(journal.get(key), detector.spec.classes) for key in keys)
+        usable = sum(bool(item.tiles) for item in items) or not journal.done.isdisjoint(keys)
+        found = batch.results(items, outcomes, errors)
+        finished = not usable
+        if not usable:
+            list(found)
+            raise DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
+        results.write(out, format, found, detector.spec)
+        finished = True
+    finally:
+        journal.close(finished)
+    for error in errors:
+        log.error("%s", error)
+    written = sum(bool(item.tiles) for item in items) + sum(
+        key in journal.done for key, unit in zip(keys, units, strict=True) if not unit.window
+    )
+    return Prediction(out, written, errors)
+
+
+def _paths(*sources: Source) -> list[Path | None]:
+    return [None if source is None else Path(source) for source in sources]
+
+
+def _fill(
+    journal: Journal, keys: list[bytes], units: Sequence[PairFiles], task: Task, detector: Detector, cluster: str | None
+) -> None:
+    """Do the units that the journal lacks."""
+    open_ = [index for index, key in enumerate(keys) if key not in journal.done]
+    if len(open_) < len(keys):
+        log.info("Resuming: %d of %d are done", len(keys) - len(open_), len(keys))
+    pending = [units[index] for index in open_]
+    outcomes: Iterator[tuple[int, Outcome]]
+    if cluster and pending:
+        from duskdet.cluster import run_all
+
+        outcomes = (
+            (index, Outcome.from_bytes(stored, ())) for index, stored in run_all(cluster, task, detector, pending)
+        )
+    else:
+        outcomes = enumerate(task.run_all(detector, pending))
+    for index, outcome in _announced(counted(outcomes, len(pending), "Predicting")):
+        journal.add(keys[open_[index]], outcome.to_bytes(), failed=bool(outcome.error))
+
+
+def _announced(outcomes: Iterator[tuple[int, Outcome]]) -> Iterator[tuple[int, Outcome]]:
+    """Log each outcome's notices; that about false colour, which would fit every file, only once."""
+    said = False
+    for index, outcome in outcomes:
+        for notice in outcome.notices:
+            if not (said and notice.endswith(FALSE_COLOUR)):
+                log.warning("%s", notice)
+            said |= notice.endswith(FALSE_COLOUR)
+        yield index, outcome
+
+
+def stream(
+    visible: Source = None,
+    infrared: Source = None,
+    *,
+    stacked: Source = None,
+    model: Model = DEFAULT_MODEL,
+    rig: RigLike = None,
+    min_score: float | None = None,
+) -> Iterator[tuple[str, Detections]]:
+    """Each pair's id and detections, as they come. If files were unusable, raises after the last good one."""
+    detector = as_detector(model)
+    items, errors = batch.gather(detector.spec, *_paths(visible, infrared, stacked), rig)
+    outcomes = _announced(
+        enumerate(Task(min_score).run_all(detector, [unit for item in items for unit in item.units()]))
+    )
+    for result in batch.results(items, (outcome for _, outcome in outcomes), errors):
+        yield result.id, Detections.concatenate(list(result.parts))
+    if errors:
+        raise DuskdetError("\n".join(errors))

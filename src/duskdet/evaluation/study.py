@@ -1,0 +1,147 @@
+"""The questions beyond one score: what each camera adds, which objects and scenes are hard, what misalignment costs."""
+
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from duskdet.data.dataset import cameras_of
+from duskdet.evaluation.matching import MISS, match_boxes
+from duskdet.evaluation.scores import Scored
+from duskdet.evaluation.trial import Trial
+from duskdet.inference.detector import Detector
+from duskdet.io.progress import counted
+from duskdet.io.rigs import spread
+from duskdet.machine import ordered_map
+from duskdet.ops.preprocess import Canvas
+from duskdet.spec import Dusk
+from duskdet.types import CAMERAS, Array, Detections, Record
+
+SIZES = {"under 16 px": (0, 16), "16 to 32 px": (16, 32), "32 to 96 px": (32, 96), "over 96 px": (96, np.inf)}
+DARK_BELOW = 50
+"""The mean grey level of a dark visible image."""
+SHIFTS_PX = (2, 4, 6, 10, 16)
+MOST_PAIRS = 400
+"""That the cameras are compared on; for the slower families, an eighth as many are shifted."""
+
+
+def _brief(scored: Scored, min_score: float) -> dict[str, Any]:
+    return {
+        "map50": scored.map50,
+        "f1": float(scored.at(np.array([min_score]))["f1"][0]),
+        "objects": int(scored.objects.sum()),
+    }
+
+
+def _sizes(found: Detections) -> Array:
+    return np.sqrt(found.sides.prod(1))
+
+
+def by_size(scored: Scored, min_score: float) -> dict[str, Any]:
+    found, labels = _sizes(scored.found), _sizes(scored.labels)
+    parts = {
+        name: scored.within((found >= low) & (found < high), (labels >= low) & (labels < high))
+        for name, (low, high) in SIZES.items()
+    }
+    return {name: _brief(part, min_score) for name, part in parts.items() if part.objects.any()}
+
+
+def by_light(scored: Scored, trial: Trial, min_score: float) -> dict[str, Any]:
+    light = np.array(
+        [
+            np.frombuffer(record.thumbnail, np.uint8).mean()
+            if record.thumbnail and (record.files.visible or record.files.stacked)
+            else np.nan
+            for record in trial.records
+        ]
+    )
+    groups = {"dark": light < DARK_BELOW, "bright": light >= DARK_BELOW}
+    parts = {name: scored.on_images(chosen) for name, chosen in groups.items()}
+    return {
+        name: _brief(part, min_score) | {"pairs": int(groups[name].sum())}
+        for name, part in parts.items()
+        if part.objects.any()
+    }
+
+
+def confused_with(scored: Scored, min_score: float) -> Array:
+    """For each detection that is a false alarm, the missed label of another class that it covers, or `MISS`."""
+    shown = scored.found.score >= np.float32(min_score)
+    missed = scored.labels.required.copy()
+    missed[scored.matched[shown & (scored.matched[:, 0] >= 0), 0]] = False
+    alarms = np.flatnonzero(shown & (scored.matched[:, 0] == MISS))
+    partner = np.full(len(shown), MISS)
+    if len(scored.classes) > 1:
+        alarms = alarms[np.argsort(scored.found_image[alarms], kind="stable")]
+        for rows in np.split(alarms, np.flatnonzero(np.diff(scored.found_image[alarms])) + 1) if len(alarms) else []:
+            own = np.arange(*np.searchsorted(scored.label_image, scored.found_image[rows[0]] + np.array([0, 1])))
+            if len(own := own[missed[own]]):
+                blind = (replace(part, class_id=0 * part.class_id) for part in (scored.found[rows], scored.labels[own]))
+                hit = match_boxes(*blind)[:, 0]  # type: ignore[call-arg]
+                partner[rows[hit >= 0]] = own[hit[hit >= 0]]
+    return partner
+
+
+def confusion(scored: Scored, min_score: float) -> list[list[int]]:
+    """Rows are labelled classes and columns found ones; the last of each is 'nothing'."""
+    nothing = len(scored.classes)
+    partner = np.where(scored.matched[:, 0] == MISS, confused_with(scored, min_score), scored.matched[:, 0])
+    shown = (scored.found.score >= np.float32(min_score)) & (partner >= MISS)
+    table = np.zeros((nothing + 1, nothing + 1), int)
+    np.add.at(table, (np.append(scored.labels.class_id, nothing)[partner[shown]], scored.found.class_id[shown]), 1)
+    table[:nothing, nothing] = scored.objects - table[:nothing].sum(1)
+    return table.tolist()
+
+
+def _shifted(canvas: Canvas, distance_px: float, turn: int) -> Canvas:
+    """The infrared channel moved in one of eight directions."""
+    angle = turn * np.pi / 4
+    x, y = distance_px * np.array([np.cos(angle), np.sin(angle)]) * canvas.scale
+    pixels = canvas.pixels.copy()
+    pixels[..., 3] = cv2.warpAffine(pixels[..., 3], np.array([[1, 0, x], [0, 1, y]]), pixels.shape[1::-1])
+    return replace(canvas, pixels=pixels)
+
+
+def cameras(detector: Detector, trial: Trial, found: list[Detections]) -> dict[str, Any]:
+    """Each camera alone, and the infrared image shifted. `found` is from both cameras, as they are."""
+    spec = detector.spec
+    if trial.only or len(spec.cameras) < 2 or len(cameras_of(trial.records)) < 2:
+        return {}
+    chosen = spread(range(len(found)), MOST_PAIRS)
+    shifted = set(chosen if isinstance(spec.architecture, Dusk) else spread(chosen, MOST_PAIRS // 8))
+
+    def variants(index: int) -> dict[str | int, Detections]:
+        record: Record = trial.records[index]
+        canvas = trial.canvas(record, detector)
+        changed: dict[str | int, Canvas] = {camera: canvas.only(camera) for camera in CAMERAS}
+        changed |= {distance: _shifted(canvas, distance, index) for distance in SHIFTS_PX if index in shifted}
+        results = {
+            name: detector.search(variant, spec.suppression.floor, side_by_side=True)
+            for name, variant in changed.items()
+        }
+        return {"both": found[index], **({0: found[index]} if index in shifted else {}), **results}
+
+    rows = dict(zip(chosen, counted(ordered_map(variants, chosen), len(chosen), "Comparing the cameras"), strict=True))
+
+    def figures(name: str | int) -> dict[str, Any]:
+        own = [index for index in chosen if name in rows[index]]
+        part = replace(trial, records=[trial.records[index] for index in own])
+        scored = part.score([rows[index][name] for index in own], spec)
+        per_class = {scored.classes[class_id]: value for class_id, value in scored.precisions().items()}
+        return _brief(scored, spec.min_score) | {
+            "pairs": len(own),
+            "per_class": per_class,
+            "by_light": by_light(scored, part, spec.min_score),
+        }
+
+    return {
+        "cameras": {name: figures(name) for name in ("both", *CAMERAS)},
+        "misalignment": [
+            {
+                "shift_px": distance,
+                **{key: value for key, value in figures(distance).items() if key in ("map50", "f1", "pairs")},
+            }
+            for distance in (0, *SHIFTS_PX)
+        ],
+    }

@@ -1,0 +1,61 @@
+"""The plain sentences at the top of a report, made from its figures alone."""
+
+from typing import Any
+
+_NOISE = 0.01
+"""A difference in score that is not worth acting on."""
+
+
+def percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{100 * value:.1f}"
+
+
+def score_name(metrics: dict[str, Any]) -> str:
+    return "F1" if metrics["headline"] == "f1" else "mAP50"
+
+
+def sentences(metrics: dict[str, Any]) -> list[str]:
+    key, name = metrics["headline"], score_name(metrics)
+    low, high = metrics["interval"]
+    said = [
+        f"The model scores {percent(metrics[key])} {name} out of 100, on {metrics['pairs']} pairs with {metrics['objects']} objects. "
+        f"On other pairs like these, expect {percent(low)} to {percent(high)} (95% interval).",
+        f"Keep detections that score {metrics['min_score']:g} or more. Then {percent(metrics['precision'])}% of them are right (precision), "
+        f"and {percent(metrics['recall'])}% of the objects are found (recall).",
+    ]
+    if (cameras := metrics.get("cameras")) and cameras["both"][key] is not None:
+        both, visible, infrared = (cameras[camera][key] for camera in ("both", "visible", "infrared"))
+        better, other = ("visible", "infrared") if visible >= infrared else ("infrared", "visible")
+        gain = both - max(visible, infrared)
+        if gain > _NOISE:
+            verdict = f"The second camera helps: {other} adds {percent(gain)} points to {better} alone"
+        else:
+            verdict = (
+                f"The second camera does not help here: {better} alone does {'better' if gain < -_NOISE else 'as well'}"
+            )
+        said.append(
+            f"{verdict} ({name}: both {percent(both)}, visible {percent(visible)}, infrared {percent(infrared)})."
+        )
+    if len(metrics["per_class"]) > 1:
+        weakest, row = min(metrics["per_class"].items(), key=lambda item: item[1][key])
+        said.append(
+            f"The weakest class is {weakest}, at {percent(row[key])}; {percent(row['recall'])}% of its {row['objects']} objects are found."
+        )
+    return said
+
+
+def comparison_sentences(rows: list[dict[str, Any]], key: str, name: str) -> list[str]:
+    best, *rest = sorted(rows, key=lambda row: -row[key])
+    quickest = min(rows, key=lambda row: row["latency_ms"])
+    said = [
+        f"{best['model']} scores highest, at {percent(best[key])} {name}. {quickest['model']} is the fastest, at {quickest['latency_ms']:.1f} ms a pair."
+    ]
+    if rest and best["runs"] == 1:
+        said.append("Each model ran once, so a gap of a point or two may be chance. Use --seeds 3 to see the spread.")
+    elif rest:
+        gap = best[key] - rest[0][key]
+        clear = gap > best[f"{key}_std"] + rest[0][f"{key}_std"]
+        said.append(
+            f"Its lead of {percent(gap)} over {rest[0]['model']} is {'larger than' if clear else 'within'} the spread between runs."
+        )
+    return said

@@ -22,7 +22,7 @@ Colour = tuple[float, ...]
 
 
 @dataclass
-class _Painter:
+class Painter:
     """Draws each shape into both cameras at once. None leaves a camera as it is."""
 
     colours: Array
@@ -53,7 +53,7 @@ def _shade(random: np.random.Generator, colour: Colour, spread: float = 15) -> C
     return tuple(np.clip(np.add(colour, random.normal(0, spread) + random.normal(0, spread / 3, 3)), 0, 255).tolist())
 
 
-def _street(paint: _Painter, random: np.random.Generator, width: int, height: int, horizon: float) -> None:
+def street(paint: Painter, random: np.random.Generator, width: int, height: int, horizon: float) -> None:
     paint.box(0, 0, width, horizon, _shade(random, (150, 190, 230)), 30)
     paint.box(0, horizon, width, height, _shade(random, (95, 130, 75)), 75)
     left = -10.0
@@ -87,7 +87,7 @@ def _street(paint: _Painter, random: np.random.Generator, width: int, height: in
         paint.disc(x, foot - tall, tall * 0.35, _shade(random, (55, 110, 55)), random.uniform(50, 70))
 
 
-def _person(paint: _Painter, random: np.random.Generator, box: Array, warm: bool) -> None:
+def person(paint: Painter, random: np.random.Generator, box: Array, warm: bool) -> None:
     left, top, right, bottom = box
     wide, tall = right - left, bottom - top
     heat = random.uniform(165, 235) if warm else None
@@ -101,7 +101,7 @@ def _person(paint: _Painter, random: np.random.Generator, box: Array, warm: bool
     paint.disc(left + wide / 2, top + 0.1 * tall, 0.1 * tall, _shade(random, (190, 145, 115), 30), heat and heat + 15)
 
 
-def _car(paint: _Painter, random: np.random.Generator, box: Array, warm: bool) -> None:
+def car(paint: Painter, random: np.random.Generator, box: Array, warm: bool) -> None:
     left, top, right, bottom = box
     size, colour = box[2:] - box[:2], _shade(random, _PAINTS[random.integers(len(_PAINTS))])
     heat = random.uniform(130, 165) if warm else None
@@ -123,9 +123,9 @@ def _car(paint: _Painter, random: np.random.Generator, box: Array, warm: bool) -
 def scene(seed: int, size: Size = SIZE) -> tuple[Pair, Detections]:
     """Odd seeds are nights."""
     random, night, (width, height) = np.random.default_rng(seed), seed % 2 == 1, size
-    paint = _Painter(np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint8))
+    paint = Painter(np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint8))
     horizon = height * random.uniform(0.25, 0.4)
-    _street(paint, random, width, height, horizon)
+    street(paint, random, width, height, horizon)
     placed, class_id = np.zeros((0, 4), np.float32), []
     for depth in np.sort(random.uniform(0.08, 0.97, random.integers(4, 10))):
         kind = int(random.random() < 0.45)
@@ -134,7 +134,7 @@ def scene(seed: int, size: Size = SIZE) -> tuple[Pair, Detections]:
         left, bottom = random.uniform(0, width - wide), horizon + (height - horizon) * depth
         box = np.array([left, bottom - tall, left + wide, bottom], np.float32)
         if not boxes.intersection(box, placed).any():
-            (_car if kind else _person)(paint, random, box, night or not kind or random.random() < 0.5)
+            (car if kind else person)(paint, random, box, night or not kind or random.random() < 0.5)
             placed, class_id = np.vstack([placed, box]), [*class_id, kind]
 
     colours = paint.colours.astype(np.float32)

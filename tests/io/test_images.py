@@ -1,0 +1,165 @@
+import io
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from support import noise, put, put_tiff
+
+from duskdet.errors import InputError
+from duskdet.io import images
+from duskdet.io.pairs import as_pair
+
+FOUR = np.dstack([noise(0), noise(1, colour=False)])
+COUNTS = (7000 + 4 * np.add.outer(np.arange(80), np.arange(100))).astype(np.uint16)
+
+
+def jpeg(pixels, *segments):
+    plain = cv2.imencode(".jpg", pixels)[1].tobytes()
+    return (
+        plain[:2]
+        + b"".join(bytes([0xFF, marker]) + struct.pack(">H", len(body) + 2) + body for marker, body in segments)
+        + plain[2:]
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"interleave": "pixel"},
+        {"interleave": "band"},
+        {"photometric": "RGB", "alpha": "YES"},
+        {"photometric": "RGB", "alpha": "PREMULTIPLIED"},
+        {"tiled": True, "compress": "lzw"},
+        {"BIGTIFF": "YES"},
+        None,
+    ],
+)
+def test_every_band_layout_gives_the_same_four_bands(tmp_path, options):
+    path = tmp_path / "a.tif"
+    if options is None:
+        cv2.imwritemulti(str(path), list(FOUR.transpose(2, 0, 1).copy()))
+    else:
+        put_tiff(path, FOUR, **options)
+    assert np.array_equal(np.dstack(images.read(path).stacked()), FOUR)
+
+
+def test_a_real_mask_is_not_infrared(tmp_path):
+    path = put_tiff(tmp_path / "a.tif", np.dstack([FOUR[..., :3], (FOUR[..., 3] > 99) * np.uint8(255)]))
+    with pytest.raises(InputError, match="fourth band is a mask"):
+        images.read(path).stacked()
+    assert np.array_equal(images.read(path).visible(), FOUR[..., :3])
+
+
+def test_one_picture_in_every_form(tmp_path):
+    rgb = noise(0)
+    forms = [put(tmp_path / name, rgb) for name in ("a.png", "a.bmp", "a.tif", "é 漢.PNG")]
+    forms += [
+        str(forms[0]),
+        Image.fromarray(rgb),
+        Image.fromarray(rgb).convert("RGBA"),
+        rgb / 255,
+        rgb.astype(np.uint16) * 257,
+        rgb.astype(int),
+    ]
+    for form in forms:
+        assert np.array_equal(as_pair(form, None).visible, rgb)
+
+
+def test_counts_keep_all_their_bits(tmp_path):
+    forms = (
+        put(tmp_path / "a.png", COUNTS),
+        put_tiff(tmp_path / "a.tif", COUNTS),
+        put(tmp_path / "b.png", np.dstack([COUNTS] * 3)),
+    )
+    for form in (*forms, Image.fromarray(COUNTS)):
+        assert np.array_equal(as_pair(None, form).infrared, COUNTS)
+
+
+def test_three_equal_channels_are_one(tmp_path):
+    grey = noise(0, colour=False)
+    assert np.array_equal(as_pair(None, put(tmp_path / "a.png", np.dstack([grey] * 3))).infrared, grey)
+
+
+def test_no_data_is_masked(tmp_path):
+    degrees = COUNTS / np.float32(400)
+    degrees[:5] = -9999
+    read = images.read(put_tiff(tmp_path / "a.tif", degrees, nodata=-9999)).infrared()
+    assert np.isnan(read[:5]).all()
+    assert np.array_equal(read[5:], degrees[5:])
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_rotation_follows_the_display(tmp_path, orientation, suffix):
+    exif, upright = Image.Exif(), Image.fromarray(cv2.blur(noise(0), (9, 9)) * 3)
+    exif[274] = orientation
+    upright.save(path := tmp_path / f"a{suffix}", exif=exif)
+    stored = Image.open(path).copy() if suffix == ".jpg" else upright
+    stored.getexif()[274] = orientation
+    shown = ImageOps.exif_transpose(stored)
+    assert images.displayed_size(path) == shown.size
+    assert np.abs(images.read(path).visible().astype(int) - np.asarray(shown)).mean() < 1
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])
+@pytest.mark.parametrize("share", [0, 0.01, 0.6])
+def test_truncated_files_are_named(tmp_path, suffix, share):
+    whole = put(tmp_path / f"whole{suffix}", noise(0)).read_bytes()
+    with pytest.raises(InputError, match=r"cut\.\w+: .*(empty|truncated)"):
+        images.read(put(tmp_path / f"cut{suffix}", whole[: int(share * len(whole))]))
+
+
+def test_trailing_bytes_are_read_and_left_alone(tmp_path):
+    path = put(tmp_path / "a.jpg", content := jpeg(noise(0)) + b"more")
+    assert images.read(path).pixels.shape == (80, 100, 3)
+    assert path.read_bytes() == content
+
+
+def test_too_many_pixels_are_refused_from_the_header(tmp_path):
+    Image.new("L", (1, 1)).save(stream := io.BytesIO(), "png")
+    header = b"IHDR" + struct.pack(">IIBBBBB", 60000, 60000, 8, 0, 0, 0, 0)
+    content = stream.getvalue()[:12] + header + struct.pack(">I", zlib.crc32(header)) + stream.getvalue()[33:]
+    with pytest.raises(InputError, match="past the limit of 250 megapixels"):
+        images.read(put(tmp_path / "a.png", content))
+
+
+def test_dji_counts(tmp_path):
+    raw = COUNTS.astype("<u2").tobytes()
+    path = put(tmp_path / "a.jpg", jpeg(noise(0), (0xE3, raw[:9000]), (0xE3, raw[9000:])))
+    assert np.array_equal(images.read(path).infrared(), COUNTS)
+
+
+def test_real_dji_counts(real):
+    expected = cv2.imread(str(real / "cameras/dji_raw_counts.png"), cv2.IMREAD_UNCHANGED)
+    assert np.array_equal(images.read(next((real / "cameras/dji").glob("*_T.JPG"))).infrared(), expected)
+
+
+@pytest.mark.parametrize(
+    "body", [COUNTS.astype("<u2").tobytes(), cv2.imencode(".png", COUNTS.byteswap())[1].tobytes()], ids=["raw", "png"]
+)
+def test_flir_counts(tmp_path, body):
+    record = struct.pack("<HHH26x", 2, 100, 80) + body
+    container = (
+        b"FFF\0"
+        + bytes(16)
+        + struct.pack(">III32x", 100, 64, 1)
+        + struct.pack(">H10xII12x", 1, 96, len(record))
+        + record
+    )
+    parts = [
+        (0xE1, b"FLIR\0\1" + bytes([index, 1]) + part) for index, part in enumerate((container[:200], container[200:]))
+    ]
+    assert np.array_equal(images.read(put(tmp_path / "a.jpg", jpeg(noise(0), *parts))).infrared(), COUNTS)
+    with pytest.raises(InputError, match="FLIR raw data is damaged"):
+        images.read(put(tmp_path / "b.jpg", jpeg(noise(0), parts[0])))
+
+
+def test_false_colour_and_swapped_cameras_are_said():
+    said = []
+    as_pair(noise(0), cv2.applyColorMap(noise(1, colour=False), cv2.COLORMAP_INFERNO), notice=said.append)
+    as_pair(noise(1, colour=False), noise(0), notice=said.append)
+    as_pair(noise(0), np.dstack([noise(1, colour=False)] * 3), notice=said.append)
+    assert ["false-colour" in str(said[0]), "swapped" in str(said[1]), len(said)] == [True, True, 2]

@@ -1,0 +1,208 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import UTM, command, kill_when, lines, put, put_tiff
+
+import duskdet
+from duskdet.errors import InputError, UsageError
+from duskdet.io import files
+from duskdet.io.maps import Georeference
+from duskdet.io.results import yolo_lines
+from duskdet.ops import boxes
+from duskdet.types import Detections
+
+SAVE_OFTEN = "from duskdet.training import loop; loop.CHECKPOINT_EVERY_S = 0.05"
+
+
+def same_weights(first, second):
+    a, b = (load_file(folder / "model.safetensors") for folder in (first, second))
+    return all(torch.equal(a[name], b[name]) for name in a)
+
+
+def test_a_run_learns_and_ends_with_all_its_files(run):
+    assert run.metrics.map50 > 0.85
+    assert {path.name for path in run.path.glob("[!.]*")} == {
+        "model.safetensors",
+        "model.onnx",
+        "metrics.json",
+        "report.html",
+        "settings.json",
+    }
+    cameras = run.metrics.cameras
+    assert cameras["both"]["map50"] > max(cameras["visible"]["map50"], cameras["infrared"]["map50"])
+
+
+def test_train_and_evaluate_print_the_same_score(run, scenes, capsys):
+    assert command("evaluate", scenes, "--model", run.path, "--json", "--in-depth") == 0
+    again = json.loads(capsys.readouterr().out)
+    assert again == {key: run.metrics[key] for key in again}
+    assert duskdet.evaluate(scenes, run, only="infrared").map50 == run.metrics.cameras["infrared"]["map50"]
+
+
+def test_scoring_on_training_images_is_reported(run, scenes):
+    assert run.metrics.doubts == []
+    assert "trained on 100 of these 140 pairs" in str(duskdet.evaluate(scenes, run.path, split="all"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"epochs": 40}, {"epochs": 4, "model": "isdg-net", "recipe": "paper", "image_size": 64, "batch_size": 2}],
+    ids=["fast", "paper"],
+)
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(few_scenes, tmp_path, options):
+    flags = [word for key, value in options.items() for word in (f"--{key.replace('_', '-')}", value)]
+    checkpoint = tmp_path / "killed/checkpoint.safetensors"
+    kill_when(checkpoint.exists, "train", few_scenes, *flags, "--out", checkpoint.parent, prelude=SAVE_OFTEN)
+    assert not (checkpoint.parent / "model.safetensors").exists()
+    duskdet.train(resume=checkpoint.parent)
+    duskdet.train(few_scenes, out=tmp_path / "unbroken", **options)
+    assert same_weights(tmp_path / "unbroken", checkpoint.parent)
+
+
+def test_seeds_matter_and_nothing_is_overwritten(few_scenes, tmp_path):
+    for seed in (0, 1):
+        duskdet.train(few_scenes, epochs=1, seed=seed, tensorboard=True, out=tmp_path / str(seed))
+    with pytest.raises(InputError, match="already exists"):
+        duskdet.train(few_scenes, epochs=1, out=tmp_path / "1")
+    assert not same_weights(tmp_path / "0", tmp_path / "1")
+    assert b"map50" in next((tmp_path / "0/tensorboard").iterdir()).read_bytes()
+
+
+def test_a_full_disk_leaves_the_last_file_whole(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    files.write(tmp_path / "checkpoint", "whole")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        files.write(tmp_path / "checkpoint", "half")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+
+
+def test_ctrl_c_is_resumable_unless_the_data_changed(few_scenes, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    data = shutil.copytree(few_scenes, tmp_path / "data")
+    monkeypatch.setattr("duskdet.training.loop._seed_dropout", interrupt)
+    assert command("train", data, "--epochs", 1, "--out", tmp_path / "run") == 130
+    monkeypatch.undo()
+    shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    assert duskdet.train(resume=tmp_path / "copy").metrics.training["steps"] > 0
+    put(data / "labels/train/0000D.txt", "")
+    with pytest.raises(InputError, match="has changed since"):
+        duskdet.train(resume=tmp_path / "run")
+
+
+def test_settings_come_from_a_file_then_flags_and_unknown_keys_are_errors(few_scenes, tmp_path):
+    put(tmp_path / "my.yaml", "minutes: 50\nseed: 3\ncrop: 64")
+    assert (
+        command("train", few_scenes, "--settings", tmp_path / "my.yaml", "--epochs", 1, "--out", tmp_path / "run") == 0
+    )
+    saved = json.loads((tmp_path / "run/settings.json").read_text())["settings"]
+    assert (saved["minutes"], saved["epochs"], saved["seed"], saved["crop"]) == (None, 1, 3, 64)
+    with pytest.raises(UsageError, match="minuets: unknown key"):
+        duskdet.train(few_scenes, minuets=1)
+
+
+def test_one_camera_alone_trains_and_predicts(few_scenes, tmp_path):
+    data = shutil.copytree(few_scenes, tmp_path / "data", ignore=shutil.ignore_patterns("visible"))
+    detector = duskdet.train(data, minutes=0.01, out=tmp_path / "run").load()
+    assert detector.spec.cameras == ("infrared",)
+    assert len(detector.predict(infrared=data / "infrared/val/0008D.jpg", min_score=0.001))
+    with pytest.raises(InputError, match="trained on infrared images alone"):
+        detector.predict(few_scenes / "visible/val/0008D.jpg")
+
+
+def test_fine_tuning_starts_from_the_weights(run, scenes, tmp_path):
+    assert duskdet.train(scenes, model=run.path, epochs=1, out=tmp_path / "run").metrics.map50 > 0.7
+
+
+def test_the_papers_recipe_loads_at_twice_the_size_for_the_full_branch(few_scenes, tmp_path):
+    run = duskdet.train(
+        few_scenes,
+        model="esm-yolo-plus",
+        recipe="paper",
+        reconstruction="full",
+        image_size=64,
+        epochs=1,
+        out=tmp_path / "run",
+    )
+    assert json.loads((run.path / "settings.json").read_text())["zoom"] == 2
+    assert run.metrics.training["steps"] == 4
+
+
+def shapes(seed, side, xywhr):
+    """Bright rectangles on noise, as four bands."""
+    pixels = np.random.default_rng(seed).integers(30, 70, (side, side, 4), np.uint8)
+    corners = boxes.corners_of_xywhr(xywhr.astype(np.float32))
+    for outline in corners:
+        cv2.fillPoly(pixels, [np.rint((outline - 0.5) * 16).astype(np.int32)], (220, 170, 90, 200), shift=4)
+    return pixels, Detections(boxes.envelope(corners), np.ones(len(corners)), np.zeros(len(corners), int), corners)
+
+
+def test_oriented_boxes_from_labels_to_results(tmp_path):
+    random = np.random.default_rng(0)
+    for index in range(30):
+        centres = np.array([[36, 36], [36, 92], [92, 36], [92, 92]]) + random.uniform(-8, 8, (4, 2))
+        pixels, labels = shapes(
+            index,
+            128,
+            np.column_stack([centres, random.uniform(26, 36, 4), random.uniform(9, 13, 4), random.uniform(0, 4, 4)]),
+        )
+        put_tiff(tmp_path / f"data/images/{index}.tif", pixels)
+        put(tmp_path / f"data/labels/{index}.txt", yolo_lines(labels, (128, 128)))
+    run = duskdet.train(tmp_path / "data", oriented=True, epochs=90, out=tmp_path / "run")
+    assert (run.metrics.matching, run.metrics.split) == ("oriented IoU", "held out")
+    assert run.metrics.map50 > 0.9
+    assert duskdet.evaluate(tmp_path / "data", run.path).pairs == 30
+    duskdet.predict(
+        stacked=tmp_path / "data/images/29.tif", model=run.path, out=tmp_path / "a.jsonl", draw=tmp_path / "drawn"
+    )
+    found = np.array([row["corners"] for row in lines(tmp_path / "a.jsonl")[0]["detections"]])
+    truth = labels.corners[np.abs(found.mean(1)[:, None] - labels.centres).sum(2).argmin(1)]
+    assert len(found) == 4
+    assert (boxes.oriented_intersection(found, truth) / boxes.xywhr_of_corners(truth)[:, 2:4].prod(1)).min() > 0.6
+
+
+def test_objects_from_four_pixels_to_most_of_the_frame(tmp_path):
+    random = np.random.default_rng(0)
+    for index in range(30):
+        large = [*random.uniform(105, 115, 2), *random.uniform(140, 200, 2), 0]
+        small = [[x, 232, 4, 4, 0] for x in random.integers(10, 50, 3) + np.array([0, 80, 160])]
+        pixels, labels = shapes(index, 256, np.array([large, *small]))
+        put_tiff(tmp_path / f"data/images/{index}.tif", pixels)
+        put(
+            tmp_path / f"data/labels/{index}.txt",
+            yolo_lines(Detections(labels.xyxy, labels.score, np.array([0, 1, 1, 1])), (256, 256)),
+        )
+    run = duskdet.train(tmp_path / "data", epochs=12, out=tmp_path / "run")
+    assert min(row["map50"] for row in run.metrics.per_class.values()) > 0.8
+
+
+def test_points_on_a_large_map_from_geojson(tmp_path):
+    centres = np.stack(np.meshgrid(*[np.arange(20, 1590, 32.0)] * 2), -1).reshape(-1, 2)
+    centres += np.random.default_rng(0).uniform(-6, 6, centres.shape)
+    put_tiff(
+        tmp_path / "data/map.tif",
+        shapes(0, 1600, np.column_stack([centres, np.tile([8, 8, 0], (len(centres), 1))]))[0],
+        **UTM,
+    )
+    geometry = {"type": "MultiPoint", "coordinates": Georeference(**UTM).to_lonlat(centres).tolist()}
+    put(tmp_path / "data/trees.geojson", json.dumps({"type": "Feature", "geometry": geometry, "properties": {}}))
+    run = duskdet.train(tmp_path / "data", epochs=8, out=tmp_path / "run")
+    assert (run.metrics.headline, run.load().spec.ground_m) == ("f1", pytest.approx(0.6, abs=0.01))
+    assert run.metrics.f1 > 0.95
+    assert len(run.load().predict(stacked=tmp_path / "data/map.tif")) == pytest.approx(len(centres), rel=0.01)
+    assert len(centres) > 2000
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_scores_like_the_cpu(run, scenes, tmp_path):
+    on_gpu = duskdet.train(scenes, epochs=12, device="cuda", out=tmp_path / "run")
+    assert on_gpu.metrics.map50 == pytest.approx(run.metrics.map50, abs=0.05)

@@ -118,3 +118,10 @@ def through_rig(infrared, random):
         return cv2.resize(seen, (width // 2, height // 2), interpolation=cv2.INTER_AREA)
 
     return view, rig @ np.diag([2, 2, 1])
+
+
+def with_text(image):
+    image = image.copy()
+    for text, place in (("2027-01-01 12:00:00", (14, 40)), ("CAM 1 NORTH GATE", (300, 460))):
+        cv2.putText(image, text, place, cv2.FONT_HERSHEY_SIMPLEX, 1.0, (255, 255, 255), 2)
+    return image

@@ -1,7 +1,6 @@
-import cv2
 import numpy as np
 import pytest
-from support import through_rig
+from support import through_rig, with_text
 
 from duskdet.data.scenes import scene
 from duskdet.errors import UnsureError
@@ -31,13 +30,6 @@ def rigged(pairs, seed):
 
 def error(found, truth):
     return registration.distance(truth, found, SIZE, (320, 240))
-
-
-def with_text(image):
-    image = image.copy()
-    for text, place in (("2027-01-01 12:00:00", (14, 40)), ("CAM 1 NORTH GATE", (300, 460))):
-        cv2.putText(image, text, place, cv2.FONT_HERSHEY_SIMPLEX, 1.0, (255, 255, 255), 2)
-    return image
 
 
 @pytest.mark.parametrize("seed", range(2))

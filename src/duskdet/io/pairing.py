@@ -61,13 +61,13 @@ def pair_sources(visible: Path | None, infrared: Path | None, stacked: Path | No
     """Pairs from what the user named for each camera: a file, a folder or a pattern."""
     if (stacked is None) == (visible is None and infrared is None):
         raise UsageError("give visible and/or infrared images, or else stacked ones")
+    if visible and infrared and (_named_camera(visible), _named_camera(infrared)) == ("infrared", "visible"):
+        raise InputError(visible, f"is named as infrared, and {infrared} as visible: the two cameras are swapped")
     paired = Paired()
     if visible and infrared and visible.is_file() and infrared.is_file():
         if visible.samefile(infrared):
             raise InputError(visible, "the same file is given for both cameras")
         first, second = Named.of(visible, visible.parent), Named.of(infrared, infrared.parent)
-        if (first.marked, second.marked) == ("infrared", "visible"):
-            raise InputError(visible, f"is named as infrared, and {infrared} as visible: the two cameras are swapped")
         shared = first.marked and second.marked and names.fold(visible.stem) != names.fold(infrared.stem)
         paired.add(
             first.bare if shared and first.bare[-4:] == second.bare[-4:] else visible.stem,
@@ -91,6 +91,10 @@ def pair_sources(visible: Path | None, infrared: Path | None, stacked: Path | No
     for image in own if mixed else images:
         paired.add(image.path.stem, **{role: image})
     return paired.finished()
+
+
+def _named_camera(source: Path) -> Camera | None:
+    return names.marker(source.stem)[1] or names.place(Path(*source.parts[-3:])).camera
 
 
 def _refuse_shared(folder: Path) -> str:

@@ -1,0 +1,131 @@
+"""Speed of prediction beside the peer, in turns: arrays to boxes, a cold start, a folder, and tracking."""
+
+import argparse
+import json
+import subprocess
+import time
+from statistics import median
+
+import numpy as np
+from common import DUSKDET, PEER, WORK, for_the_peer, fresh, linked_folder, peer, timed, unseen_pairs
+
+import duskdet
+from duskdet.io import video
+from duskdet.io.pairs import as_pair
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="+", choices=["arrays", "folder", "track"])
+parser.add_argument("--model", default="street")
+parser.add_argument("--peer-weights", required=True, help="a trained four-channel YOLO11n, from training.py")
+args = parser.parse_args()
+for_the_peer("msrs")
+pairs = [as_pair(*paths) for paths in unseen_pairs()]
+
+
+def our_round(detector):
+    times = []
+    for pair in pairs:
+        start = time.perf_counter()
+        detector.predict(pair.visible, pair.infrared)
+        times.append(time.perf_counter() - start)
+    return 1000 * median(times)
+
+
+def arrays():
+    np.save(WORK / "arrays.npy", [np.dstack([pair.visible, pair.infrared]) for pair in pairs])
+    for theirs, ours in {
+        "onnx": ("onnxruntime", "float32"),
+        "openvino": ("openvino", "auto"),
+        "openvino-int8": ("openvino", "int8"),
+    }.items():
+        detector = duskdet.load(args.model, *ours)
+        for model, size in ((args.peer_weights, 640), ("yolo26n", 640), (args.peer_weights, 320), ("yolo26n", 320)):
+            command = [
+                *PEER,
+                "latency",
+                WORK / "arrays.npy",
+                "--work",
+                WORK,
+                "--model",
+                model,
+                "--runtime",
+                theirs,
+                "--size",
+                size,
+            ]
+            with subprocess.Popen(
+                map(str, command), stdin=-1, stdout=-1, stderr=subprocess.DEVNULL, text=True
+            ) as process:
+                rounds = []
+                for _ in range(6):
+                    print(file=process.stdin, flush=True)
+                    line = next(line for line in process.stdout if line.startswith('{"ms"'))
+                    # Each side's idle threads spin for a moment, and would slow the other.
+                    time.sleep(0.1)
+                    rounds.append((json.loads(line)["ms"], our_round(detector)))
+                    time.sleep(0.1)
+                process.communicate()
+            other, own = np.median(rounds[1:], axis=0)
+            name = "yolo11n" if model.endswith(".pt") else model
+            print(
+                f"{detector.runtime} {detector.precision}: {own:.2f} ms; {name} at {size}: {other:.2f} ms; {other / own:.1f}x",
+                flush=True,
+            )
+
+
+def folder():
+    for count in (1, 257, 2570):
+        data = linked_folder("folder", count)
+        sources = ["--visible", data / "visible", "--infrared", data / "infrared", "--model", args.model]
+        seconds, peak = np.median(
+            [timed(*DUSKDET, "predict", *sources, "--out", fresh("a.jsonl"))[:2] for _ in range(3)], axis=0
+        )
+        start = time.perf_counter()
+        duskdet.predict(data / "visible", data / "infrared", model=args.model, out=fresh("a.jsonl"))
+        print(f"{count} pairs: command {seconds:.2f} s, {peak:.0f} MB; Python {time.perf_counter() - start:.2f} s")
+        for size in (640, 320):
+            other, other_peak, _ = timed(
+                *PEER,
+                "folder",
+                data,
+                "--work",
+                WORK,
+                "--model",
+                args.peer_weights,
+                "--size",
+                size,
+                "--runtime",
+                "openvino-int8",
+            )
+            print(f"  peer at {size}: {other:.2f} s, {other_peak:.0f} MB; {other / seconds:.1f}x", flush=True)
+
+
+def track():
+    for frames in (1000, 10_000):
+        clip = fresh("clip")
+        for camera in ("visible", "infrared"):
+            with video.writing(clip / f"{camera}.mp4", 30) as writer:
+                for index in range(frames):
+                    pixels = getattr(pairs[abs(index % 38 - 19)], camera)
+                    writer.add(pixels if pixels.ndim == 3 else np.dstack([pixels] * 3))
+        sources = ["--visible", clip / "visible.mp4", "--infrared", clip / "infrared.mp4", "--model", args.model]
+        seconds, peak, _ = timed(*DUSKDET, "track", *sources, "--out", fresh("a.jsonl"))
+        print(f"{frames} frames: {frames / seconds:.0f} pairs/s with start-up, {peak:.0f} MB")
+        for size in (640, 320) if frames == 1000 else ():
+            other = peer(
+                "track",
+                clip,
+                "--work",
+                WORK,
+                "--model",
+                args.peer_weights,
+                "--size",
+                size,
+                "--runtime",
+                "openvino-int8",
+            )
+            print(f"  peer at {size}: {other['pairs_per_second']:.0f} pairs/s without start-up", flush=True)
+
+
+for part in args.parts:
+    {"arrays": arrays, "folder": folder, "track": track}[part]()

@@ -1,0 +1,66 @@
+"""Time and memory on large inputs: maps beside SAHI, `check` on 30,000 pairs, and the report for 10,000."""
+
+import argparse
+import os
+
+import numpy as np
+import rasterio
+from common import DATA, DUSKDET, WORK, fresh, linked_folder, peer, timed
+
+import duskdet
+from duskdet.inference.search import search
+from duskdet.ops import boxes
+from duskdet.ops.preprocess import prepare
+from duskdet.types import Pair
+
+
+def aerial(side):
+    """A map made of the trees test tiles in random order."""
+    paths = [DATA / f"trees/images/{name}.tif" for name in (DATA / "trees/test.txt").read_text().split()]
+    tiles, random, path = [rasterio.open(path).read() for path in paths], np.random.default_rng(0), fresh("map.tif")
+    place = {"crs": rasterio.open(paths[0]).crs, "transform": rasterio.open(paths[0]).transform}
+    with rasterio.open(path, "w", "GTiff", side, side, 4, dtype="uint8", tiled=True, **place) as file:
+        for top in range(0, side, 256):
+            row = np.concatenate([tiles[index] for index in random.integers(len(tiles), size=side // 256 + 1)], axis=2)
+            file.write(row[:, : side - top, :side], window=((top, min(top + 256, side)), (0, side)))
+    return path
+
+
+def maps():
+    for side in (5000, 10_000, 20_000):
+        path = aerial(side)
+        seconds, peak, _ = timed(
+            *DUSKDET, "predict", "--stacked", path, "--model", "trees", "--out", fresh("a.geojson")
+        )
+        print(f"{side} px: {seconds:.1f} s, {peak:.0f} MB, for the whole command", flush=True)
+        if side == 10_000:
+            np.save(WORK / "map.npy", rasterio.open(path).read([1, 2, 3]).transpose(1, 2, 0).copy())
+            print("  SAHI, from pixels in memory:", peer("sliced", WORK / "map.npy", "--work", WORK), flush=True)
+    pixels, detector = rasterio.open(aerial(3000)).read().transpose(1, 2, 0), duskdet.load("trees")
+    canvas, spec = prepare(Pair(pixels[..., :3].copy(), pixels[..., 3].copy()), detector.spec), detector.spec
+    whole, tiled = (search(canvas, detector.engine.start(False), spec, spec.min_score, side) for side in (3000, None))
+    first, second = boxes.touching(whole.xyxy, tiled.xyxy)
+    shared = len(set(first[boxes.overlaps(whole[first], tiled[second]) > 0.8]))
+    print(f"untiled {len(whole)}, tiled {len(tiled)}, the same {100 * shared / max(len(whole), len(tiled)):.2f}%")
+
+
+def check():
+    os.environ["XDG_CACHE_HOME"] = str(fresh("cache"))
+    for count in (3000, 30_000):
+        data = linked_folder(f"check-{count}", count)
+        for name in ("first", "repeated"):
+            seconds, peak, _ = timed(*DUSKDET, "check", data)
+            print(f"{count} pairs, {name}: {seconds:.1f} s, {peak:.0f} MB", flush=True)
+
+
+def report():
+    arguments = [*DUSKDET, "evaluate", data := linked_folder("report", 10_000), "--model", "street"]
+    timed(*DUSKDET, "check", data)
+    plain, full = timed(*arguments)[0], timed(*arguments, "--report", page := fresh("report.html"))[0]
+    print(f"10,000 pairs: {plain:.1f} s; with the report {full:.1f} s; {page.stat().st_size / 1e6:.1f} MB")
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="+", choices=["maps", "check", "report"])
+for part in parser.parse_args().parts:
+    {"maps": maps, "check": check, "report": report}[part]()

@@ -49,10 +49,12 @@ def register():
         except UnsureError:
             pass
     print(
-        f"within 1% of the width: {np.sum(np.array(errors) <= 0.01)} of {args.trials}; median {100 * np.median(errors):.2f}%, worst {100 * max(errors):.2f}%"
+        f"within 1% of the width: {np.sum(np.array(errors) <= 0.01)} of {args.trials}; median "
+        f"{100 * np.median(errors):.2f}%, worst {100 * max(errors):.2f}%"
     )
     print(
-        f"median {np.median(times):.2f} s, worst {max(times):.2f} s; unrelated pairs accepted, of {args.trials // 2} each: {accepted}"
+        f"median {np.median(times):.2f} s, worst {max(times):.2f} s; unrelated pairs accepted, of "
+        f"{args.trials // 2} each: {accepted}"
     )
 
 

@@ -68,7 +68,8 @@ def arrays():
             other, own = np.median(rounds[1:], axis=0)
             name = "yolo11n" if model.endswith(".pt") else model
             print(
-                f"{detector.runtime} {detector.precision}: {own:.2f} ms; {name} at {size}: {other:.2f} ms; {other / own:.1f}x",
+                f"{detector.runtime} {detector.precision}: {own:.2f} ms; {name} at {size}: {other:.2f} ms; "
+                f"{other / own:.1f}x",
                 flush=True,
             )
 

@@ -22,10 +22,12 @@ if args.minutes:
     )
     metrics = json.loads(output)
     print(
-        f"duskdet {args.data} {args.minutes:g} min {' '.join(flags)}: mAP50 {100 * metrics['map50']:.1f}, mAP50:95 {100 * metrics['map50_95']:.1f}"
+        f"duskdet {args.data} {args.minutes:g} min {' '.join(flags)}: mAP50 {100 * metrics['map50']:.1f}, mAP50:95 "
+        f"{100 * metrics['map50_95']:.1f}"
     )
     print(
-        f"  whole command {seconds:.0f} s, {peak:.0f} MB; {metrics['training']['crops'] / 60 / args.minutes:.1f} crops/s"
+        f"  whole command {seconds:.0f} s, {peak:.0f} MB; {metrics['training']['crops'] / 60 / args.minutes:.1f} "
+        "crops/s"
     )
     if args.data == "trees":
         test = json.loads(

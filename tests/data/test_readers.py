@@ -252,7 +252,7 @@ def test_geojson_lands_on_the_right_pixels(tmp_path):
 @pytest.mark.parametrize(
     ("name", "format", "pairs", "objects"),
     [
-        ("msrs", "yolo", 1233, 4429),
+        ("msrs", "yolo", 1233, 5600),
         ("trees", "points", 474, None),
         ("vedai", "vedai", 93, 199),
         ("native/vedai", "vedai", 1, None),

@@ -218,7 +218,8 @@ def test_names_stay_text_in_csv(detector, tmp_path):
 
 def test_predict_imports_neither_torch_nor_telemetry_and_opens_no_socket(few_scenes, tmp_path):
     script = (
-        "import sys; opened = []; sys.addaudithook(lambda event, _: event.startswith('socket.') and opened.append(event))\n"
+        "import sys; opened = []; sys.addaudithook(lambda event, _: event.startswith('socket.') and "
+        "opened.append(event))\n"
         "from duskdet import cli; assert cli.run(sys.argv[1:]) == 0\n"
         "print(opened, [name for name in sys.modules if name == 'torch' or 'telemetry' in name])"
     )

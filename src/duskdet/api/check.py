@@ -32,7 +32,8 @@ class Check(Figures):
         splits = ", ".join(f"{split['pairs']} {name}" for name, split in self.splits.items()) or "no split given"
         registered = f"; {self.registered_pairs} need registration" if self.registered_pairs else ""
         return [
-            f"{self.pairs} pairs ({splits}) from the {' and '.join(self.cameras) or 'no'} camera{'s' * (len(self.cameras) > 1)}{registered}.",
+            f"{self.pairs} pairs ({splits}) from the {' and '.join(self.cameras) or 'no'} "
+            f"camera{'s' * (len(self.cameras) > 1)}{registered}.",
             f"{sum(self.objects.values())} objects, labelled as {self.shape} in {self.format or 'no known'} format.",
             f"{self.errors} errors and {len(self.problems) - self.errors} warnings.",
         ]

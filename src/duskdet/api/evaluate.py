@@ -43,7 +43,8 @@ def evaluate(
     if not set(detector.spec.cameras) & set(cameras_of(records)) & {*([only] if only else CAMERAS)}:
         raise InputError(
             dataset.root,
-            f"has no {only or ''} images that the model, trained on {' and '.join(detector.spec.cameras)} ones, can use",
+            f"has no {only or ''} images that the model, trained on {' and '.join(detector.spec.cameras)} ones, can "
+            "use",
         )
     trial = Trial(dataset, records, rule or (published.rule if published else "coco"), only)
     assessment = assess(detector, trial, split, in_depth or bool(report))

@@ -24,10 +24,12 @@ class Export(Figures):
     def sentences(self) -> list[str]:
         if self.pairs:
             return [
-                f"Wrote {self.path}: mAP50 {100 * self.export_map50:.1f}, against {100 * self.source_map50:.1f} for its source, on {self.pairs} pairs."
+                f"Wrote {self.path}: mAP50 {100 * self.export_map50:.1f}, against {100 * self.source_map50:.1f} for "
+                f"its source, on {self.pairs} pairs."
             ]
         return [
-            f"Wrote {self.path}: its outputs equal those of its source on drawn scenes. Give --data to compare them on real pairs."
+            f"Wrote {self.path}: its outputs equal those of its source on drawn scenes. Give --data to compare them "
+            "on real pairs."
         ]
 
 

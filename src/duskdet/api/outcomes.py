@@ -62,6 +62,7 @@ class Evaluation(Figures):
     def sentences(self) -> list[str]:
         camera = f", {self.only} camera only" if self.only else ""
         return [
-            f"{self.pairs} pairs ({self.split}){camera}; matched by {self.matching}; precision, recall and F1 at score {self.min_score:g}.",
+            f"{self.pairs} pairs ({self.split}){camera}; matched by {self.matching}; precision, recall and F1 at "
+            f"score {self.min_score:g}.",
             *self.doubts,
         ]

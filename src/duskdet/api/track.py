@@ -102,7 +102,10 @@ def track_stream(
     infrared_fps: float | None = None,
     offset_s: float = 0,
 ) -> Iterator[tuple[Pair, Detections]]:
-    """Each frame, with its detections and their `track` ids. The sources are videos, folders, camera numbers or URLs."""
+    """Each frame, with its detections and their `track` ids.
+
+    The sources are videos, folders, camera numbers or URLs.
+    """
     return _Input(visible, infrared, rig, fps, infrared_fps, offset_s).tracked(model, min_score)
 
 

@@ -150,7 +150,10 @@ def _reopened(folder: Path) -> tuple["Plan", Dataset]:
 
 
 def _launch(plan: "Plan", folder: Path) -> None:
-    """Several processes on this machine, talking over loopback. Starting the command spares the caller's script a rerun."""
+    """Several processes on this machine, talking over loopback.
+
+    Starting the command spares the caller's script a rerun.
+    """
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

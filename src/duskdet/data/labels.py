@@ -18,10 +18,13 @@ _ALIASES = {"feright car": "freight car", "feright": "freight car", "truvk": "tr
 _UNNAMED = "*"
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", fold(name)).strip()
+
+
 def class_key(name: str) -> str:
     """What all spellings of a class share."""
-    plain = re.sub(r"[\s_]+", " ", fold(name)).strip()
-    return _ALIASES.get(plain, plain)
+    return _ALIASES.get(_plain(name), _plain(name))
 
 
 def name_classes(source: Source) -> tuple[tuple[str, ...], dict[str, int | None]]:
@@ -38,7 +41,7 @@ def name_classes(source: Source) -> tuple[tuple[str, ...], dict[str, int | None]
     target: dict[str, str | None] = {}
     for name in (*declared, *(name for name, _ in written.most_common())):
         key = class_key(name)
-        clean = key if key in _ALIASES.values() else name.strip()
+        clean = name.strip() if key == _plain(name) else key
         new = None if key == _UNNAMED else changes.get(key, changes.get(_UNNAMED, clean))
         target[name] = None if new is None else spelling.setdefault(class_key(new), new)
         if written[name] and key == _UNNAMED:

@@ -1,4 +1,4 @@
-"""What goes wrong with real cameras, done to training crops: a lost camera, darkness, glare, blur, flat or reversed heat."""
+"""The faults of real cameras, done to training crops: loss, darkness, glare, blur, flat or reversed heat."""
 
 import cv2
 import numpy as np

@@ -68,7 +68,8 @@ def _doubts(metrics: dict[str, Any], unknown: set[str]) -> list[str]:
         doubts.append(f"The model was trained on {seen} of these {metrics['pairs']} pairs, so the score is too high.")
     if leaked := metrics["leaked_pairs"]:
         doubts.append(
-            f"{leaked} of these {metrics['pairs']} pairs look like a frame of the training split (a leak), which flatters the score."
+            f"{leaked} of these {metrics['pairs']} pairs look like a frame of the training split (a leak), which "
+            "flatters the score."
         )
     if few := [
         f"{name} ({row['objects']})" for name, row in metrics["per_class"].items() if row["objects"] < FEW_OBJECTS

@@ -57,7 +57,8 @@ def latex(rows: list[dict[str, Any]]) -> str:
         for line in cells(rows)
     ]
     body = "".join(f"{line} \\\\\n" for line in lines[1:])
-    return f"\\begin{{tabular}}{{l{'r' * (len(SCORES) + 5)}}}\n\\hline\n{lines[0]} \\\\\n\\hline\n{body}\\hline\n\\end{{tabular}}\n"
+    start = f"\\begin{{tabular}}{{l{'r' * (len(SCORES) + 5)}}}"
+    return f"{start}\n\\hline\n{lines[0]} \\\\\n\\hline\n{body}\\hline\n\\end{{tabular}}\n"
 
 
 def as_csv(rows: list[dict[str, Any]]) -> str:

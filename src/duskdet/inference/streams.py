@@ -95,7 +95,7 @@ def _both_work(pair: Pair, sizes: rigs.Sizes) -> bool:
 def track(
     detector: Detector, stream: Iterable[Pair], min_score: float | None, live: bool, expected: Iterable[Camera]
 ) -> Iterator[tuple[Pair, Detections]]:
-    """A `live` stream is asked for a frame only when the last is done; a recorded one is worked on several at a time."""
+    """A `live` stream is asked for a frame only when the last is done; a recorded one runs several at once."""
     threshold = detector.threshold(min_score)
     tracker, watch, expected = Tracker(threshold), FreezeWatch(), tuple(expected)
 

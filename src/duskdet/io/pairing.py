@@ -157,7 +157,8 @@ def match(visible: Sequence[Named], infrared: Sequence[Named]) -> Paired:
                 paired.add(seen[0].bare if bare else seen[0].path.stem, visible=seen[0], infrared=sensed[0])
             else:
                 one, rivals = (sensed, seen) if len(seen) > 1 else (seen, sensed)
-                cause = f"could pair with {rivals[0].path} or with {rivals[1].path}; choose with a pattern such as '*{rivals[0].path.name[-6:]}'"
+                first, second = rivals[0].path, rivals[1].path
+                cause = f"could pair with {first} or with {second}; choose with a pattern such as '*{first.name[-6:]}'"
                 paired.problems.append(Problem("error", str(one[0].path), cause))
     if not paired.pairs and not paired.problems:
         raise InputError(

@@ -78,7 +78,8 @@ def estimated(views: Sequence[View], source: Path | str) -> tuple[Array, ...]:
     except UnsureError as error:
         raise InputError(
             source,
-            f"the images ({describe(sizes)}) cannot be registered: {error}. Make a rig with `duskdet register --points`, "
+            f"the images ({describe(sizes)}) cannot be registered: {error}. Make a rig with `duskdet register "
+            "--points`, "
             f"or set the rig to '{ALIGNED}' if both show exactly the same view",
         ) from None
     if rigs:

@@ -62,9 +62,10 @@ def _origin(command: str, data_fingerprint: str, settings: Mapping[str, Any]) ->
         if cpuinfo.exists()
         else []
     )
+    processor = names[0] if names else platform.processor() or platform.machine()
     facts = {
         "data fingerprint": data_fingerprint,
-        "hardware": f"{names[0] if names else platform.processor() or platform.machine()}, {cores()} cores, {platform.system()}",
+        "hardware": f"{processor}, {cores()} cores, {platform.system()}",
         "versions": ", ".join([f"Python {platform.python_version()}", *versions]),
         **{key.replace("_", " "): value for key, value in settings.items() if value is not None},
     }

@@ -18,9 +18,11 @@ def sentences(metrics: dict[str, Any]) -> list[str]:
     key, name = metrics["headline"], score_name(metrics)
     low, high = metrics["interval"]
     said = [
-        f"The model scores {percent(metrics[key])} {name} out of 100, on {metrics['pairs']} pairs with {metrics['objects']} objects. "
+        f"The model scores {percent(metrics[key])} {name} out of 100, on {metrics['pairs']} pairs with "
+        f"{metrics['objects']} objects. "
         f"On other pairs like these, expect {percent(low)} to {percent(high)} (95% interval).",
-        f"Keep detections that score {metrics['min_score']:g} or more. Then {percent(metrics['precision'])}% of them are right (precision), "
+        f"Keep detections that score {metrics['min_score']:g} or more. Then {percent(metrics['precision'])}% of "
+        "them are right (precision), "
         f"and {percent(metrics['recall'])}% of the objects are found (recall).",
     ]
     if (cameras := metrics.get("cameras")) and cameras["both"][key] is not None:
@@ -39,7 +41,8 @@ def sentences(metrics: dict[str, Any]) -> list[str]:
     if len(metrics["per_class"]) > 1:
         weakest, row = min(metrics["per_class"].items(), key=lambda item: item[1][key])
         said.append(
-            f"The weakest class is {weakest}, at {percent(row[key])}; {percent(row['recall'])}% of its {row['objects']} objects are found."
+            f"The weakest class is {weakest}, at {percent(row[key])}; {percent(row['recall'])}% of its "
+            f"{row['objects']} objects are found."
         )
     return said
 
@@ -48,7 +51,8 @@ def comparison_sentences(rows: list[dict[str, Any]], key: str, name: str) -> lis
     best, *rest = sorted(rows, key=lambda row: -row[key])
     quickest = min(rows, key=lambda row: row["latency_ms"])
     said = [
-        f"{best['model']} scores highest, at {percent(best[key])} {name}. {quickest['model']} is the fastest, at {quickest['latency_ms']:.1f} ms a pair."
+        f"{best['model']} scores highest, at {percent(best[key])} {name}. {quickest['model']} is the fastest, at "
+        f"{quickest['latency_ms']:.1f} ms a pair."
     ]
     if rest and best["runs"] == 1:
         said.append("Each model ran once, so a gap of a point or two may be chance. Use --seeds 3 to see the spread.")
@@ -56,6 +60,7 @@ def comparison_sentences(rows: list[dict[str, Any]], key: str, name: str) -> lis
         gap = best[key] - rest[0][key]
         clear = gap > best[f"{key}_std"] + rest[0][f"{key}_std"]
         said.append(
-            f"Its lead of {percent(gap)} over {rest[0]['model']} is {'larger than' if clear else 'within'} the spread between runs."
+            f"Its lead of {percent(gap)} over {rest[0]['model']} is {'larger than' if clear else 'within'} the "
+            "spread between runs."
         )
     return said

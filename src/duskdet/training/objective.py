@@ -20,7 +20,10 @@ from duskdet.training.reconstruction import Reconstruction
 
 class Objective(nn.Module):
     def __init__(self, network: Network, published: bool = False, zoom: int = 1, bfloat16: bool = False) -> None:
-        """Batches come `zoom` times as large as the network sees them. `published` keeps to the paper's loss exactly."""
+        """Batches come `zoom` times as large as the network sees them.
+
+        `published` keeps to the paper's loss exactly.
+        """
         super().__init__()
         self.network, self.published, self.zoom, self.bfloat16 = network, published, zoom, bfloat16
         shape = network.spec.architecture

@@ -96,7 +96,7 @@ class FastRecipe:
 
 
 class PaperRecipe:
-    """Nesterov SGD as YOLO trainers run it: warm-up, gradients accumulated to 64 images, no decay on biases and norms."""
+    """Nesterov SGD as YOLO trainers run it: warm-up, accumulation to 64 images, no decay on biases and norms."""
 
     def __init__(self, model: nn.Module, cosine: bool, images_per_step: int, steps_per_epoch: int, world: int) -> None:
         """ESM-YOLO+ has the `cosine` schedule; ISDG-Net has a linear one, and clips its gradients."""

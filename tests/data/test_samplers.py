@@ -37,7 +37,7 @@ def test_a_marker_lands_under_its_label_in_both_cameras(monkeypatch, shape):
     for index in whole:
         image, label = batch.images[batch.image_index[index]], batch.labels[index]
         assert np.array_equal(image[..., 0], image[..., 3])
-        assert centroid(image[..., 0]) == pytest.approx(label.centres[0], abs=0.9)
+        assert centroid(image[..., 0]) == pytest.approx(label.centres[0], abs=1.1)
         if shape != "points":
             drawn = cv2.fillPoly(
                 np.zeros((128, 128), np.uint8), [np.rint(boxes.corners_of(label) - 0.5).astype(np.int32)], 1

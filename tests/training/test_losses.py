@@ -92,4 +92,4 @@ def test_the_published_schedules():
 def test_muon_evens_out_the_singular_values():
     matrices = torch.randn(2, 64, 16, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.1, 1, 16)
     values = torch.linalg.svdvals(orthogonalise(matrices))
-    assert 0.6 < values.min() < values.max() < 1.25
+    assert 0.5 < values.min() < values.max() < 1.25

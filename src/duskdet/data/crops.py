@@ -14,14 +14,14 @@ from duskdet.ops import boxes
 from duskdet.spec import ModelSpec
 from duskdet.types import Array, Detections
 
-AROUND_OBJECTS = 0.7
+AROUND_OBJECTS = 0.85
 ZOOM = 0.3
 """Crops are enlarged by up to e to this power, or reduced as much."""
 STRETCH = 0.1
 LEAST_SEEN = 0.4
 """An object of which a crop shows a smaller share is ignored."""
-WIDE_EVERY = 4
-"""If objects outgrow the crops, every so many steps take a quarter as many crops of twice the side."""
+FULL_TROUBLE_EPOCH = 12
+"""Camera faults grow more frequent until then. Early on they would only slow the learning."""
 SHIFT_PX = 7
 """How far, in image pixels, the infrared image may slip against the visible one."""
 SHIFTED = 0.3
@@ -56,12 +56,11 @@ class CropSampler:
     def batch(self, step: int, progress: float) -> Batch:
         random = np.random.default_rng([*self._seed, step])
         side, count = self._crops.side, self._crops.batch_size
-        if self._spec.longest > side and step % WIDE_EVERY == WIDE_EVERY - 1:
-            side, count = 2 * side, max(count // 4, 2)
+        strength = min(max(step / self.steps_per_epoch / FULL_TROUBLE_EPOCH, 0.3), 1)
         chosen, transforms = self._draw(random, side, count)
-        present = trouble.draw_cameras(random, count, self._spec.cameras)
+        present = trouble.draw_cameras(random, count, self._spec.cameras, strength)
         slip = random.uniform(-1, 1, (count, 2)) * SHIFT_PX * min(self._spec.pixel_scale, 0.5)
-        slips = (random.random(count) < SHIFTED) & present.all(1)
+        slips = (random.random(count) < SHIFTED * strength) & present.all(1)
 
         # OpenCV puts coordinates at pixel centres, and the labels put them at pixel corners.
         centred = transforms.copy()
@@ -73,7 +72,7 @@ class CropSampler:
             if slips[index]:
                 transform[:, 2] += slip[index]
                 image[..., 3] = cv2.warpAffine(source, transform, (side, side))[..., 3]
-        trouble.degrade(random, images, present, reflectance=self._spec.thermal.keep_8bit)
+        trouble.degrade(random, images, present, strength, reflectance=self._spec.thermal.keep_8bit)
         return Batch(images, *self._place_labels(chosen, transforms, side))
 
     def _draw(self, random: np.random.Generator, side: int, count: int) -> tuple[Array, Array]:

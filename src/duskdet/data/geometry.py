@@ -12,7 +12,9 @@ from duskdet.types import Array, Record
 _SCALES = np.array([1 / 16, 1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 1, 3 / 2, 2])
 _SMALL_PX, _USUAL_PX = 8, 19
 """In network pixels, the least size of the small objects (10th percentile) and of the usual ones."""
-_LONGEST_PX = 256
+_LEAST_CROP = 128
+"""In smaller crops the deep layers see mostly padding, and then fail on whole images."""
+_LONGEST_PX = 240
 """The longest object that a single pyramid level is asked to find."""
 
 
@@ -43,13 +45,12 @@ def with_geometry(spec: ModelSpec, records: Sequence[Record], pixel_scale: float
     return spec.but(pyramid=levels, longest=round(min(longest, 4096) if levels == 1 else _LONGEST_PX / 2))
 
 
-def crops_for(spec: ModelSpec, records: Sequence[Record]) -> Crops:
-    """Crops about twice as wide as the larger objects, and a batch of about the same work whatever their size."""
-    long_sides = np.minimum(_sides(records, spec).max(1), spec.longest)
-    side = int(np.clip(round(2 * np.quantile(long_sides, 0.75) / STRIDE), 3, 6)) * STRIDE
+def crops_for(spec: ModelSpec) -> Crops:
+    """Crops that nearly hold the longest objects, and a batch of about the same work whatever their size."""
+    side = int(np.clip(np.ceil(spec.longest / 1.5 / STRIDE), _LEAST_CROP // STRIDE, 8)) * STRIDE
     if isinstance(spec.architecture, Dusk):
-        return Crops(side, max(8, 2 * round(128 * 1024 / side**2)))
-    return Crops(side, 8) if isinstance(spec.architecture, Esm) else Crops(side + 2 * STRIDE, 8)
+        return Crops(side, max(8, round(512**2 / side**2)))
+    return Crops(side, 6) if isinstance(spec.architecture, Esm) else Crops(side + STRIDE, 8)
 
 
 def level_range(spec: ModelSpec, level: int) -> tuple[float, float]:

@@ -12,19 +12,19 @@ RARE = 0.04
 _VALUES = np.arange(256, dtype=np.float32)[:, None] / 255
 
 
-def draw_cameras(random: np.random.Generator, count: int, cameras: tuple[Camera, ...]) -> Array:
+def draw_cameras(random: np.random.Generator, count: int, cameras: tuple[Camera, ...], strength: float) -> Array:
     """(count, 2): whether the visible and the infrared camera are present."""
     chance = random.random(count)
     if len(cameras) == 1:
         return np.tile([camera in cameras for camera in CAMERAS], (count, 1))
-    return np.column_stack([chance >= ALONE, chance < 1 - ALONE])
+    return np.column_stack([chance >= ALONE * strength, chance < 1 - ALONE * strength])
 
 
-def degrade(random: np.random.Generator, images: Array, present: Array, reflectance: bool) -> None:
+def degrade(random: np.random.Generator, images: Array, present: Array, strength: float, reflectance: bool) -> None:
     """Change (B, H, W, 4) crops in place. A `reflectance` band is lit like the colours and is never reversed."""
     count = len(images)
     both = present.all(1)
-    dark, flat, reversed_, glare, blur, partial = random.random((6, count)) < RARE
+    dark, flat, reversed_, glare, blur, partial = random.random((6, count)) < RARE * strength**2
 
     def per_camera(spread: float) -> Array:
         """(count, 1, 4) draws, shared by the three colours."""

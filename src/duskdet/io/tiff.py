@@ -1,5 +1,6 @@
 """One TIFF in any band layout, read whole or by window, and optionally resampled onto another's grid."""
 
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -82,7 +83,7 @@ class Tiff:
             with self.path.open("rb") as file:
                 tags.load_from_fp(file)
                 return int(tags.get(274, 1))
-        except (OSError, SyntaxError, ValueError, TypeError):
+        except (OSError, SyntaxError, ValueError, TypeError, struct.error):
             return 1
 
     def resample_onto(self, other: "Tiff") -> None:

@@ -29,9 +29,9 @@ class Network(nn.Module):
         raise NotImplementedError
 
 
-def as_input(pixels: Tensor) -> Tensor:
+def as_input(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """(B, H, W, 4) bytes to what a network takes. The memory stays channels-last."""
-    return pixels.permute(0, 3, 1, 2).float() * (1 / 255)
+    return (pixels.to(dtype) * (1 / 255)).permute(0, 3, 1, 2)
 
 
 class Conv(nn.Module):

@@ -5,7 +5,7 @@ high resolution: the head works at stride 8 and writes each cell out as 2x2 cell
 """
 
 import math
-from itertools import pairwise
+from itertools import pairwise, product
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +23,33 @@ def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> Conv:
     return Conv(inputs, outputs, kernel, stride, activation=nn.ReLU)
 
 
+def _passing(inputs: int, outputs: int, stride: int = 1) -> Conv:
+    """A 3x3 layer that starts by mostly passing its input on, which shortens the first phase of training."""
+    layer = _conv(inputs, outputs, stride=stride)
+    layer.conv.weight.data.lerp_(nn.init.dirac_(torch.empty_like(layer.conv.weight)), 0.5)
+    return layer
+
+
+def _stem_start(width: int) -> Tensor:
+    """Cosine patterns of brightness and heat, lowest frequencies first, and plain colour differences.
+
+    They are nearly uncorrelated on natural images, where random filters would all measure the mean brightness.
+    """
+    waves = torch.cos(torch.arange(6.0)[:, None] * (torch.arange(6.0) + 0.5) * math.pi / 6)
+    order = sorted(product(range(6), repeat=2), key=lambda pair: math.hypot(*pair))
+    grey, heat, red, blue = torch.tensor([[1.0, 1, 1, 0], [0, 0, 0, 1], [1, -1, 0, 0], [-0.5, -0.5, 1, 0]])
+    kinds = [(colour, (0, 0)) for colour in (red, blue)] + [(camera, pair) for pair in order for camera in (grey, heat)]
+    filters = torch.stack([colour[:, None, None] * waves[y][:, None] * waves[x] for colour, (y, x) in kinds])
+    # Each pattern comes with its negative, so that the ReLU loses nothing.
+    signed = torch.stack([filters, -filters], 1).flatten(0, 1)
+    return F.normalize(signed[torch.arange(width) % len(signed)].flatten(1)).view(width, 4, 6, 6)
+
+
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = _conv(width, width), linear_conv(width, width, 3)
+        nn.init.constant_(self.second.get_parameter("norm.weight"), 0.3)
 
     def forward(self, x: Tensor) -> Tensor:
         return (x + self.second(self.first(x))).relu_()
@@ -37,19 +60,22 @@ class DuskNetwork(Network):
         super().__init__(spec)
         widths = shape.widths
         self.stem = nn.Sequential(
-            _conv(4, widths[0], 6, 4), _conv(widths[0], widths[0]), *(Block(widths[0]) for _ in range(shape.depths[0]))
+            _conv(4, widths[0], 6, 4),
+            _passing(widths[0], widths[0]),
+            *(Block(widths[0]) for _ in range(shape.depths[0])),
         )
         self.stages = nn.ModuleList(
-            nn.Sequential(_conv(before, width, stride=2), *(Block(width) for _ in range(depth)))
+            nn.Sequential(_passing(before, width, stride=2), *(Block(width) for _ in range(depth)))
             for (before, width), depth in zip(pairwise(widths), shape.depths[1:], strict=True)
         )
         self.laterals = nn.ModuleList(_conv(deep, shallow, 1) for deep, shallow in pairwise(widths[:0:-1]))
-        self.head = nn.Sequential(_conv(widths[1], widths[1]), _conv(widths[1], widths[1]))
+        self.head = nn.Sequential(_passing(widths[1], widths[1]), _passing(widths[1], widths[1]))
         # Centre and two log sides; oriented boxes have centre, log size, and two angle codes of two numbers each.
         self.box_channels = 7 if spec.shape == "oriented" else 4
         start = torch.tensor([0.0] * self.box_channels + [-4.0] * len(spec.classes))
         self.output = Output(widths[1], start.repeat_interleave(4))
         self.output.weight.data *= 0.2
+        self.stem[0].get_parameter("conv.weight").data = _stem_start(widths[0])
 
     def fused(self, images: Tensor) -> Tensor:
         return self.stem(images)

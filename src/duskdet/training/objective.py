@@ -33,7 +33,8 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         device = next(self.parameters()).device
-        loaded = as_input(torch.from_numpy(batch.images).to(device, non_blocking=True))
+        pixels = torch.from_numpy(batch.images).to(device, non_blocking=True)
+        loaded = as_input(pixels, torch.bfloat16 if self.bfloat16 else torch.float32)
         images = (
             loaded
             if self.zoom == 1

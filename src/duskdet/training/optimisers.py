@@ -46,11 +46,11 @@ def _inputs_last(weight: Tensor) -> Tensor:
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
-    """Push every singular value of each (rows, columns) matrix towards 1, by four Newton-Schulz steps."""
+    """Push every singular value of each (rows, columns) matrix towards 1, by three Newton-Schulz steps."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(4):
+    for _ in range(3):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
@@ -66,7 +66,7 @@ class Moment:
 class FastRecipe:
     """Muon for the weight matrices and AdamW for the rest; a short warm-up, then a linear fall to nothing."""
 
-    MUON_RATE, ADAM_RATE, DECAY, MOMENTUM = 0.02, 3e-3, 0.05, 0.9
+    MUON_RATE, ADAM_RATE, DECAY, MOMENTUM = 0.03, 0.01, 0.05, 0.85
     WARM_UP_STEPS, FALL = 20, 0.7
     AVERAGE = 0.02
     """The weight average spans about this share of the steps so far."""

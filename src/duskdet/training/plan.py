@@ -106,7 +106,7 @@ def make_plan(
         )
         spec = spec.but(architecture=with_fitting_anchors(shape, sides))
 
-    zoom, crops, epochs = 1, geometry.crops_for(spec, train), None
+    zoom, crops, epochs = 1, geometry.crops_for(spec), None
     if published:
         longest = max(max(record.size) for record in train)
         esm = isinstance(shape, Esm)

@@ -13,10 +13,6 @@ LEAST_SIGMA_PX = 2.2
 BOX_ABOVE = 0.15
 """Cells learn an object's box where its Gaussian exceeds this."""
 BOX_GAIN = 3.0
-MODE = "focal"
-QUALITY = 0.5
-SPREAD = 0.5
-HEAT_GAIN = 1.0
 
 
 def gaussians(targets: Targets, points: Tensor) -> Tensor:
@@ -53,25 +49,14 @@ def dusk_loss(network: DuskNetwork, maps: list[Tensor], targets: Targets) -> Ten
     counted = targets.counted(points, images).view(-1, 1).expand_as(logits).flatten()
     logits = logits.flatten()
     score = logits.sigmoid()
-    if MODE == "focal":
-        wanted = greatest(height, slot, len(logits))
-        peak = wanted == 1
-        heat = torch.where(
-            peak,
-            -F.logsigmoid(logits) * (1 - score).square(),
-            -F.logsigmoid(-logits) * score.square() * (1 - wanted) ** 4 * counted,
-        )
-    else:
-        quality = weight.new_zeros(count).index_add_(0, owner, weight * fit.detach()).clamp(min=0.1) ** QUALITY
-        wanted = greatest(height * quality[label], slot, len(logits))
-        mass = height.new_zeros(count).index_add_(0, label, height)
-        share = greatest((2 / mass[label]).clamp(max=1) ** SPREAD, slot, len(logits))
-        heat = (
-            F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-            * (score - wanted).square()
-            * torch.where(share > 0, share, counted)
-        )
-    return (HEAT_GAIN * heat.sum() + BOX_GAIN * box_loss) / max(count, images / 2)
+    # The wanted score knows how well the box fits, and a large object's many cells do not drown out a small one's.
+    quality = weight.new_zeros(count).index_add_(0, owner, weight * fit.detach()).clamp(min=0.1).sqrt()
+    wanted = greatest(height * quality[label], slot, len(logits))
+    mass = height.new_zeros(count).index_add_(0, label, height)
+    share = greatest((2 / mass[label]).clamp(max=1).sqrt(), slot, len(logits))
+    # Quality focal loss (Li et al. 2020).
+    heat = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * (score - wanted).square()
+    return ((heat * torch.where(share > 0, share, counted)).sum() + BOX_GAIN * box_loss) / max(count, images / 2)
 
 
 def _box_errors(

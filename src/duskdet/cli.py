@@ -20,6 +20,7 @@ app = App(
     version=duskdet.__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 log = logging.getLogger("duskdet")
 

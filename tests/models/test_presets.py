@@ -40,6 +40,10 @@ def test_steps_saves_loads_and_exports(name, tmp_path):
     FastRecipe(objective, False).update(Moment(0, 0))
     assert np.mean([not torch.equal(*both) for both in zip(before, network.parameters(), strict=True)]) > 0.5
 
+    for name, variance in network.named_buffers():
+        if name.endswith("running_var"):
+            # An untrained deep network would otherwise blow rounding errors up.
+            variance *= 1.5
     save_network(tmp_path / "model.safetensors", network)
     put(tmp_path / "model.onnx", to_onnx(load_network(tmp_path / "model.safetensors")).SerializeToString())
     images = batch((192, 128)).images

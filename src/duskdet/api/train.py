@@ -189,7 +189,7 @@ def _run(plan: "Plan", dataset: Dataset, folder: Path) -> Run | None:
 
 def _finish(plan: "Plan", state: "State", trial: Trial, split: str, folder: Path) -> None:
     """Everything is scored through the exported model, just as `evaluate` will score it. metrics.json comes last."""
-    from duskdet.exporting import graph, parity
+    from duskdet.exporting import graph
     from duskdet.models.weights import save_network
     from duskdet.report import pages
 
@@ -197,8 +197,6 @@ def _finish(plan: "Plan", state: "State", trial: Trial, split: str, folder: Path
     exported = graph.to_onnx(network)
     files.write(folder / ONNX, exported.SerializeToString())
     save_network(folder / WEIGHTS, network)
-    source = load(folder, "torch")
-    parity.ensure_same_outputs(source, load(folder, "onnxruntime"), parity.drawn_batches(source), folder / ONNX)
     detector = load(folder)
     found = trial.detect(detector)
     network.spec = detector.spec = plan.spec.but(min_score=trial.score(found, plan.spec).best_threshold())

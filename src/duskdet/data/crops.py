@@ -24,7 +24,7 @@ FULL_TROUBLE_EPOCH = 12
 """Camera faults grow more frequent until then. Early on they would only slow the learning."""
 SHIFT_PX = 7
 """How far, in image pixels, the infrared image may slip against the visible one."""
-SHIFTED = 0.3
+SHIFTED = 0.4
 
 
 class CropSampler:

@@ -1,6 +1,7 @@
 """INT8 by static quantisation, as standard QuantizeLinear and DequantizeLinear nodes that every runtime reads."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,6 +27,7 @@ def candidates(graph: onnx.ModelProto, spec: ModelSpec, batches: Sequence[Array]
     import_onnxruntime()
     from onnxruntime import quantization
 
+    _unshare_weights(graph)
     convolutions = [node for node in graph.graph.node if node.op_type == "Conv"]
     shapes = {tensor.name: tensor.dims for tensor in graph.graph.initializer}
     # A few input channels mean a first or a depthwise layer. Those are cheap, and lose the most.
@@ -60,26 +62,32 @@ def candidates(graph: onnx.ModelProto, spec: ModelSpec, batches: Sequence[Array]
             finally:
                 logging.disable(disabled)
                 logging.root.handlers[:] = handlers
-            yield described(_with_float_outputs(onnx.load(target), spec), spec, **{INT8_KEY: "1"})
+            yield described(_rounded_only_for(onnx.load(target), set(names)), spec, **{INT8_KEY: "1"})
 
 
-def _with_float_outputs(graph: onnx.ModelProto, spec: ModelSpec) -> onnx.ModelProto:
-    """Keep 8 bits only where a quantised layer reads them. Logits and box codes, above all, stay exact."""
-    nodes = list(graph.graph.node)
-    readers: dict[str, list[onnx.NodeProto]] = {}
-    for node in nodes:
+def _unshare_weights(graph: onnx.ModelProto) -> None:
+    """The exporter stores equal tensors once, behind Identity nodes, which hide from the quantiser that they are weights."""
+    stored = {tensor.name: tensor for tensor in graph.graph.initializer}
+    for node in list(graph.graph.node):
+        if node.op_type == "Identity" and node.input[0] in stored:
+            graph.graph.initializer.append(stored[node.input[0]])
+            graph.graph.initializer[-1].name = node.output[0]
+            graph.graph.node.remove(node)
+
+
+def _rounded_only_for(graph: onnx.ModelProto, layers: set[str]) -> onnx.ModelProto:
+    """Let only the quantised layers read rounded values. Above all, logits and box codes stay exact."""
+    readers = defaultdict(list)
+    for node in graph.graph.node:
         for name in node.input:
-            readers.setdefault(name, []).append(node)
-    made_by = {name: node for node in nodes for name in node.output}
-    feeds = ("Conv", "Add", "Resize", "Shape") if isinstance(spec.architecture, Dusk) else ("Conv",)
-    for node in nodes:
-        source = made_by.get(node.input[0]) if node.op_type == "QuantizeLinear" else None
-        if source and source.op_type == "Conv":
-            restored = [reader.output[0] for reader in readers[node.output[0]]]
-            users = [user for name in restored for user in readers.get(name, [])]
-            if not any(user.op_type in feeds for user in users):
-                for user in users:
-                    user.input[:] = [node.input[0] if name in restored else name for name in user.input]
-                for unused in (node, *readers[node.output[0]]):
-                    graph.graph.node.remove(unused)
+            readers[name].append(node)
+    for rounding in [node for node in graph.graph.node if node.op_type == "QuantizeLinear"]:
+        (restoring,) = readers[rounding.output[0]]
+        exact, rounded = rounding.input[0], restoring.output[0]
+        for reader in readers[rounded]:
+            if reader.name not in layers:
+                reader.input[:] = [exact if name == rounded else name for name in reader.input]
+        if not any(reader.name in layers for reader in readers[rounded]):
+            graph.graph.node.remove(rounding)
+            graph.graph.node.remove(restoring)
     return graph

@@ -34,6 +34,17 @@ def as_input(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     return (pixels.to(dtype) * (1 / 255)).permute(0, 3, 1, 2)
 
 
+class Conv2d(nn.Conv2d):
+    """Trains wide or strided depthwise layers in float32 on a CPU, whose bfloat16 kernels for them are far slower."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        slow = self.groups == self.in_channels > 1 and (self.kernel_size, self.stride) != ((3, 3), (1, 1))
+        if not (slow and input.is_cpu and input.requires_grad):
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
+
+
 class Conv(nn.Module):
     """Convolution without bias, batch norm, activation."""
 
@@ -49,7 +60,7 @@ class Conv(nn.Module):
     ) -> None:
         super().__init__()
         padding = dilation * (kernel // 2) if kernel % 2 else (kernel - stride) // 2
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False)
+        self.conv: nn.Conv2d = Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias=False)
         self.norm: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
         self.activation = activation(inplace=activation is nn.ReLU)
 
@@ -66,7 +77,7 @@ def linear_conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1) -> 
 
 
 def bare_conv(inputs: int, outputs: int, kernel: int = 1, groups: int = 1, bias: bool = True) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=bias)
+    return Conv2d(inputs, outputs, kernel, padding=kernel // 2, groups=groups, bias=bias)
 
 
 class Output(nn.Conv2d):
@@ -103,7 +114,9 @@ class SqueezeExcite(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return x * self.gate(x.mean((2, 3)))[..., None, None]
+        # A sum in memory order has a far cheaper gradient than `mean` over the last two axes.
+        last = x.permute(0, 2, 3, 1)
+        return (last * self.gate(last.sum((1, 2)) / (last.shape[1] * last.shape[2]))[:, None, None]).permute(0, 3, 1, 2)
 
 
 def up(x: Tensor, factor: int = 2) -> Tensor:

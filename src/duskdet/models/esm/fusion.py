@@ -15,13 +15,14 @@ class MaskedAttention(nn.Module):
         self.share = nn.Parameter(torch.tensor(0.5))
         self.mask = nn.Sequential(bare_conv(inputs, inputs, 3), nn.ReLU(), bare_conv(inputs, 1))
         self.widen = bare_conv(inputs, outputs, 3, bias=False)
-        self.attention = bare_conv(2, 1)
+        self.attention = nn.Linear(2, 1)
 
     def forward(self, image: Tensor) -> Tensor:
         scaled = self.share * image
         # The mask has no sigmoid, and the skip adds the unscaled image.
-        x = self.widen(scaled * self.mask(scaled) + image).contiguous(memory_format=torch.channels_last)
-        return x * self.attention(torch.cat([x.mean(1, keepdim=True), x.max(1, keepdim=True).values], 1)).sigmoid()
+        x = self.widen(scaled * self.mask(scaled) + image).permute(0, 2, 3, 1).contiguous()
+        pooled = torch.stack([x.sum(-1) / self.widen.out_channels, x.max(-1).values], -1)
+        return (x * self.attention(pooled).sigmoid()).permute(0, 3, 1, 2)
 
 
 class Masked(nn.Module):

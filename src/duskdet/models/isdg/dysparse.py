@@ -26,6 +26,7 @@ def routed_attention(qkv: Tensor, regions: int, routes: int) -> Tensor:
         return x.reshape(batch, regions, down, regions, across, depth).transpose(2, 3).reshape(batch, count, -1, depth)
 
     cut = by_region(qkv)
+    queries, keys_values = cut.flatten(0, 1).split([channels, 2 * channels], -1)
     real = by_region(torch.ones_like(qkv[..., :1]))[..., 0].float()
     with torch.no_grad(), torch.autocast(qkv.device.type, enabled=False):
         filled = real.sum(2, keepdim=True)
@@ -34,11 +35,12 @@ def routed_attention(qkv: Tensor, regions: int, routes: int) -> Tensor:
         first = torch.arange(batch, device=qkv.device)[:, None, None] * count
         chosen = (affinity.topk(routes, dim=-1).indices + first).flatten()
 
-    gathered = cut[..., channels:].flatten(0, 1).index_select(0, chosen).reshape(batch * count, -1, 2 * channels)
+    gathered = keys_values.contiguous().index_select(0, chosen).reshape(batch * count, -1, 2 * channels)
+    keys, values = gathered.split(channels, -1)
     mask = None
     if padded:
         mask = ((real.flatten(0, 1).index_select(0, chosen) - 1) * 1e4).reshape(batch * count, 1, 1, -1).to(qkv.dtype)
-    attended = attend(cut[..., :channels].flatten(0, 1), gathered[..., :channels], gathered[..., channels:], mask)
+    attended = attend(queries, keys, values, mask)
     whole = attended.reshape(batch, regions, regions, down, across, channels).transpose(2, 3)
     return whole.reshape(batch, regions * down, regions * across, channels)[:, :height, :width]
 

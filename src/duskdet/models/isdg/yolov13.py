@@ -4,15 +4,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from duskdet.models.blocks import Conv, CrossStage, Residual, as_map, channels, linear_conv, tokens, up
+from duskdet.models.blocks import Conv, Conv2d, CrossStage, Residual, as_map, channels, linear_conv, tokens, up
 
 HEAD_WIDTH = 32
+_FUSED_FROM_KEYS = 512
+"""On a CPU, the fused kernel's backward pass is many times slower than plain products for fewer keys."""
 
 
 def ds_conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Module:
     """DSConv: depthwise, then pointwise."""
     return nn.Sequential(
-        nn.Conv2d(inputs, inputs, kernel, stride, kernel // 2, groups=inputs, bias=False), Conv(inputs, outputs)
+        Conv2d(inputs, inputs, kernel, stride, kernel // 2, groups=inputs, bias=False), Conv(inputs, outputs)
     )
 
 
@@ -40,8 +42,11 @@ class DSC3k2(nn.Module):
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
     """Fused multi-head attention on (groups, tokens, channels), with heads of width 32."""
     heads = int(queries.shape[-1]) // HEAD_WIDTH
-    split = (x.reshape(x.shape[0], -1, heads, HEAD_WIDTH).transpose(1, 2) for x in (queries, keys, values))
-    return F.scaled_dot_product_attention(*split, attn_mask=mask).transpose(1, 2).flatten(2)  # type: ignore[misc]
+    q, k, v = (x.reshape(x.shape[0], -1, heads, HEAD_WIDTH).transpose(1, 2) for x in (queries, keys, values))
+    if q.requires_grad and q.is_cpu and k.shape[2] < _FUSED_FROM_KEYS:
+        logits = q @ k.mT * HEAD_WIDTH**-0.5
+        return ((logits if mask is None else logits + mask).softmax(-1) @ v).transpose(1, 2).flatten(2)
+    return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
 
 
 class AreaAttention(nn.Module):

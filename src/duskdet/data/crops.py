@@ -22,9 +22,11 @@ LEAST_SEEN = 0.4
 """An object of which a crop shows a smaller share is ignored."""
 FULL_TROUBLE_EPOCH = 12
 """Camera faults grow more frequent until then. Early on they would only slow the learning."""
+WIDE_EVERY = 8
+"""From then on, if some objects outgrow the crops, every so many steps take fewer crops of twice the side."""
 SHIFT_PX = 7
 """How far, in image pixels, the infrared image may slip against the visible one."""
-SHIFTED = 0.4
+SHIFTED = 0.55
 
 
 class CropSampler:
@@ -57,6 +59,8 @@ class CropSampler:
         random = np.random.default_rng([*self._seed, step])
         side, count = self._crops.side, self._crops.batch_size
         strength = min(max(step / self.steps_per_epoch / FULL_TROUBLE_EPOCH, 0.3), 1)
+        if self._spec.longest > side and strength == 1 and step % WIDE_EVERY == 0:
+            side, count = 2 * side, max(count // 4, 2)
         chosen, transforms = self._draw(random, side, count)
         present = trouble.draw_cameras(random, count, self._spec.cameras, strength)
         slip = random.uniform(-1, 1, (count, 2)) * SHIFT_PX * min(self._spec.pixel_scale, 0.5)

@@ -10,7 +10,7 @@ from rasterio import warp
 
 from duskdet.errors import InputError
 from duskdet.io.tiff import Tiff
-from duskdet.ops import thermal
+from duskdet.ops import boxes, thermal
 from duskdet.types import Array, Pair, PairFiles, Size, Window
 
 _METRES_PER_DEGREE = 111_195
@@ -25,12 +25,12 @@ class Georeference:
     def to_lonlat(self, points: Array) -> Array:
         """(..., 2) pixels to WGS 84 longitude and latitude."""
         flat = points.reshape(-1, 2).astype(np.float64)
-        x, y = self.transform * (flat[:, 0], flat[:, 1])
+        x, y = boxes.project(flat, np.reshape(tuple(self.transform), (3, 3))).T
         return np.column_stack(warp.transform(self.crs, WGS84, x, y)).reshape(points.shape)
 
     def to_pixels(self, points: Array, crs: str = WGS84) -> Array:
-        x, y = np.array(warp.transform(crs, self.crs, points[:, 0], points[:, 1]))
-        return np.column_stack(~self.transform * (x, y))
+        places = np.column_stack(warp.transform(crs, self.crs, points[:, 0], points[:, 1]))
+        return boxes.project(places, np.reshape(tuple(~self.transform), (3, 3)))
 
     def ground_m(self, size: Size) -> float:
         """Metres per pixel at the middle of the map, whatever the projection's own unit and distortion."""

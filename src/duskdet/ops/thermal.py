@@ -48,6 +48,9 @@ def scale_infrared(infrared: Array, rule: ThermalRule, levels: tuple[float, floa
     scaled = np.minimum(np.maximum(scaled, 1), 255)
     if infrared.dtype.kind == "f":
         scaled[~np.isfinite(values)] = 0
+    elif levels:
+        # On a map, 0 is the usual filling of areas that were not flown.
+        scaled[values == 0] = 0
     return cv2.LUT(infrared, scaled.astype(np.uint8)) if eight_bit else scaled.astype(np.uint8)
 
 

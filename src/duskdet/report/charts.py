@@ -79,7 +79,7 @@ def lines(
         if mark_x is not None:
             axes.axvline(mark_x, color="0.4", linestyle=":")
         if len(shown) > 1:
-            axes.legend(handles, map(_short, shown), fontsize=9)
+            axes.legend(handles, map(_short, shown), fontsize=9, ncols=1 + (len(shown) > 3))
     return chart
 
 

@@ -67,7 +67,7 @@ class FastRecipe:
     """Muon for the weight matrices and AdamW for the rest; a short warm-up, then a linear fall to nothing."""
 
     MUON_RATE, ADAM_RATE, DECAY, MOMENTUM = 0.03, 0.01, 0.05, 0.85
-    WARM_UP_STEPS, FALL = 20, 0.7
+    WARM_UP_STEPS, DECAY_STEPS, FALL = 20, 2500, 0.7
     AVERAGE = 0.02
     """The weight average spans about this share of the steps so far."""
 
@@ -88,6 +88,9 @@ class FastRecipe:
     def update(self, now: Moment) -> float | None:
         """Apply the gradients. Returns the decay of the weight average, or None if they are still accumulating."""
         share = min((now.step + 1) / self.WARM_UP_STEPS, (1 - now.progress) / self.FALL, 1)
+        # The decay that suits a short run would keep a long one from ever settling.
+        steps = now.step / now.progress if now.progress else 1
+        self.optimisers[0].param_groups[0]["decay"] = self.DECAY * min(1, self.DECAY_STEPS / max(steps, 1))
         for optimiser, rate in zip(self.optimisers, (self.MUON_RATE, self.ADAM_RATE), strict=True):
             optimiser.param_groups[0]["lr"] = rate * share
             optimiser.step()

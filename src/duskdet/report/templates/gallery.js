@@ -59,7 +59,7 @@ function update(cards) {
       counts[mark.kind] = (counts[mark.kind] || 0) + 1;
       if (!card.hidden) present.add(mark.kind);
     }
-    const told = Object.keys(KINDS).filter((kind) => counts[kind]).map((kind) => `${counts[kind]} ${KINDS[kind][0]}`);
+    const told = Object.keys(KINDS).filter((kind) => counts[kind]).map((kind) => `${KINDS[kind][0]}: ${counts[kind]}`);
     caption.textContent = [scene.id, told.join(", ")].filter(Boolean).join(" · ");
   }
   control("legend").replaceChildren();

@@ -28,11 +28,11 @@ class Worker:
     def __init__(self, job: Any) -> None:
         import ray
 
-        name, content, runtime, spec, self._task, self._units = ray.get(job[0])
+        name, content, (runtime, precision), spec, self._task, self._units = ray.get(job[0])
         self._folder = TemporaryDirectory()
         for file_name, data in content.items():
             Path(self._folder.name, file_name).write_bytes(data)
-        engine = open_engine(locate(Path(self._folder.name, name)), *runtime, threads=1)
+        engine = open_engine(locate(Path(self._folder.name, name)), runtime, precision, threads=1)
         self._detector = Detector(replace(engine, spec=spec))
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,8 @@ import json
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -27,6 +29,7 @@ from support import (
 import duskdet
 from duskdet.data.scenes import scene
 from duskdet.errors import InputError
+from duskdet.inference import runtimes
 from duskdet.inference.search import search
 from duskdet.io import results
 from duskdet.ops.preprocess import prepare
@@ -225,3 +228,16 @@ def test_predict_imports_neither_torch_nor_telemetry_and_opens_no_socket(few_sce
     )
     arguments = ["predict", "--visible", few_scenes / "visible/val/0008D.jpg", "--out", tmp_path / "a.jsonl"]
     assert subprocess.check_output([sys.executable, "-c", script, *arguments], text=True) == "[] []\n"
+
+
+def test_a_backend_makes_its_first_call_alone():
+    running, crowds = [], []
+
+    def backend(images):
+        running.append(1)
+        time.sleep(0.05)
+        crowds.append(len(running))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(runtimes._first_call_alone(backend), range(4)))
+    assert (crowds[0], len(crowds)) == (1, 4)

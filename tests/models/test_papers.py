@@ -39,7 +39,7 @@ def network(name, classes=8):
     ],
 )
 def test_size_and_cost(name, parameters, gflops):
-    assert cost(network(name), 512) == (parameters, pytest.approx(gflops, abs=0.011))
+    assert cost(preset_spec(name, tuple("abcdefgh")), 512) == (parameters, pytest.approx(gflops, abs=0.011))
 
 
 def test_sizes_of_the_parts():

@@ -72,7 +72,7 @@ def compare(
         for fold in range(1, folds + 1) if folds else (shared.fold,):
             for model in models:
                 path = folder / (f"{names[model]}-seed{seed}" + (f"-fold{fold}" if folds else ""))
-                own = options | {"model": model, "seed": seed, "fold": fold}
+                own: dict[str, Any] = options | {"model": model, "seed": seed, "fold": fold}
                 run = train(resume=path) if (path / SETTINGS).exists() else train(data, out=path, **own)
                 assert run is not None
                 runs[model].append(run)

@@ -43,10 +43,7 @@ def info(model: str | Path | None = None) -> Info:
 
 def cost(spec: ModelSpec) -> dict[str, Any]:
     """Counts convolution and linear layers, before norms are folded and without the reconstruction branch."""
-    import torch
+    from duskdet.models import deployed
 
-    from duskdet.models import deployed, weights
-
-    with torch.random.fork_rng(devices=[]):
-        parameters, gflops = deployed.cost(weights.build(spec), SIDE)
+    parameters, gflops = deployed.cost(spec, SIDE)
     return {"parameters": parameters, "gflops": round(gflops, 2), "input_size": SIDE}

@@ -70,44 +70,34 @@ def predict(
     format = results.format_of(out, ("jsonl", "csv", "geojson", "coco", "yolo"), format)
     files.ensure_new(out)
     detector = as_detector(model)
-    items, errors = batch.gather(detector.spec, *_paths(visible, infrared, stacked), rig)
+    items, errors = batch.gather(detector.spec, _path(visible), _path(infrared), _path(stacked), rig)
     if format == "geojson" and (plain := next((item for item in items if not item.georeference), None)):
         raise InputError(plain.files.path, "is not georeferenced, so it has no place in GeoJSON; write .jsonl or .csv")
-    task = Task(detector.threshold(min_score), Path(draw) if draw else None)
+    task = Task(detector.threshold(min_score), _path(draw))
+    if task.draw:
+        if not (Journal.path_for(out).exists() and (task.draw / files.OUTPUT_MARKER).exists()):
+            files.ensure_new(task.draw)
+        files.output_folder(task.draw)
     units = [unit for item in items for unit in item.units()]
-    journal = Journal(
-        out, (stamp(detector.engine.file), detector.runtime, detector.precision, detector.spec.suppression, task)
-    )
-    finished = not journal.resumed
-    try:
-        if task.draw:
-            if not (journal.resumed and (task.draw / files.OUTPUT_MARKER).exists()):
-                files.ensure_new(task.draw)
-            files.output_folder(task.draw)
-        finished = False
-        keys = [journal.key(unit) for unit in units]
-        _fill(journal, keys, units, task, detector, cluster)
-        outcomes = (Outcome.from_bytes(journal.get(key), detector.spec.classes) for key in keys)
-        usable = sum(bool(item.tiles) for item in items) or not journal.done.isdisjoint(keys)
+    job = stamp(detector.engine.file), detector.runtime, detector.precision, detector.spec.suppression, task
+    with Journal(out, job) as journal:
+        keys = {unit: journal.key(unit) for unit in units}
+        _fill(journal, list(keys.values()), units, task, detector, cluster)
+        outcomes = (Outcome.from_bytes(journal.get(key), detector.spec.classes) for key in keys.values())
         found = batch.results(items, outcomes, errors)
-        finished = not usable
-        if not usable:
+        if written := sum(bool(item.tiles) or keys[item.files] in journal.done for item in items):
+            results.write(out, format, found, detector.spec)
+        else:
             list(found)
-            raise DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
-        results.write(out, format, found, detector.spec)
-        finished = True
-    finally:
-        journal.close(finished)
+    if not written:
+        raise DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
     for error in errors:
         log.error("%s", error)
-    written = sum(bool(item.tiles) for item in items) + sum(
-        key in journal.done for key, unit in zip(keys, units, strict=True) if not unit.window
-    )
     return Prediction(out, written, errors)
 
 
-def _paths(*sources: Source) -> list[Path | None]:
-    return [None if source is None else Path(source) for source in sources]
+def _path(source: Source) -> Path | None:
+    return None if source is None else Path(source)
 
 
 def _fill(
@@ -153,7 +143,7 @@ def stream(
 ) -> Iterator[tuple[str, Detections]]:
     """Each pair's id and detections, as they come. If files were unusable, raises after the last good one."""
     detector = as_detector(model)
-    items, errors = batch.gather(detector.spec, *_paths(visible, infrared, stacked), rig)
+    items, errors = batch.gather(detector.spec, _path(visible), _path(infrared), _path(stacked), rig)
     outcomes = _announced(
         enumerate(Task(min_score).run_all(detector, [unit for item in items for unit in item.units()]))
     )

@@ -92,10 +92,11 @@ def open_dataset(description: Description) -> Dataset:
     aligned = _align(description, facts)
     records: list[Record] = []
     for subject in subjects:
-        known, pair = facts[subject.files], aligned.get(subject.files, subject.files)
-        if isinstance(pair, InputError):
-            source.error(pair)
+        known, placed = facts[subject.files], aligned.get(subject.files, subject.files)
+        if isinstance(placed, InputError):
+            source.error(placed)
         elif known.sizes:
+            pair = placed
             frame = known.content or (0, 0, *subject.size)
             found = replace(labels.clean(source, subject, frame, class_ids, shape, radius), classes=classes)
             if subject.camera == "infrared" and pair.rigs:

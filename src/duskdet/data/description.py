@@ -19,7 +19,7 @@ _OTHER_TOOLS_KEYS = ("nc", "channels", "ch", "download", "roboflow")
 class _Loader(yaml.BaseLoader):
     """Keeps scalars as text, so that a class named `no` or `007` stays so, and refuses a key that is given twice."""
 
-    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
+    def construct_scalar(self, node: Any) -> Any:
         empty = isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null", "Null", "NULL")
         return None if empty else super().construct_scalar(node)
 

@@ -126,7 +126,8 @@ def scene(seed: int, size: Size = SIZE) -> tuple[Pair, Detections]:
     paint = Painter(np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint8))
     horizon = height * random.uniform(0.25, 0.4)
     street(paint, random, width, height, horizon)
-    placed, class_id = np.zeros((0, 4), np.float32), []
+    placed = np.zeros((0, 4), np.float32)
+    class_id: list[int] = []
     for depth in np.sort(random.uniform(0.08, 0.97, random.integers(4, 10))):
         kind = int(random.random() < 0.45)
         tall = (12 + 32 * depth) * random.uniform(0.9, 1.1)

@@ -23,7 +23,7 @@ def draw_cameras(random: np.random.Generator, count: int, cameras: tuple[Camera,
 def degrade(random: np.random.Generator, images: Array, present: Array, strength: float, reflectance: bool) -> None:
     """Change (B, H, W, 4) crops in place. A `reflectance` band is lit like the colours and is never reversed."""
     count = len(images)
-    both = present.all(1)
+    both = present[:, 0] & present[:, 1]
     dark, flat, reversed_, glare, blur, partial = random.random((6, count)) < RARE * strength**2
 
     def per_camera(spread: float) -> Array:
@@ -51,7 +51,7 @@ def degrade(random: np.random.Generator, images: Array, present: Array, strength
             _add_glare(random, image)
         if partial[index] and both[index]:
             # The edge of one camera's view runs through the crop.
-            np.rot90(image, random.integers(4))[: random.integers(len(image)), :, band] = 0
+            np.rot90(image, int(random.integers(4)))[: random.integers(len(image)), :, band] = 0
 
 
 def _add_glare(random: np.random.Generator, image: Array) -> None:

@@ -77,8 +77,10 @@ def confused_with(scored: Scored, min_score: float) -> Array:
         for rows in np.split(alarms, np.flatnonzero(np.diff(scored.found_image[alarms])) + 1) if len(alarms) else []:
             own = np.arange(*np.searchsorted(scored.label_image, scored.found_image[rows[0]] + np.array([0, 1])))
             if len(own := own[missed[own]]):
-                blind = (replace(part, class_id=0 * part.class_id) for part in (scored.found[rows], scored.labels[own]))
-                hit = match_boxes(*blind)[:, 0]  # type: ignore[call-arg]
+                found, labels = (
+                    replace(part, class_id=0 * part.class_id) for part in (scored.found[rows], scored.labels[own])
+                )
+                hit = match_boxes(found, labels)[:, 0]
                 partner[rows[hit >= 0]] = own[hit[hit >= 0]]
     return partner
 

@@ -66,7 +66,7 @@ def candidates(graph: onnx.ModelProto, spec: ModelSpec, batches: Sequence[Array]
 
 
 def _unshare_weights(graph: onnx.ModelProto) -> None:
-    """The exporter stores equal tensors once, behind Identity nodes, which hide from the quantiser that they are weights."""
+    """The exporter stores equal tensors once, behind Identity nodes, where the quantiser takes them for activations."""
     stored = {tensor.name: tensor for tensor in graph.graph.initializer}
     for node in list(graph.graph.node):
         if node.op_type == "Identity" and node.input[0] in stored:

@@ -3,7 +3,9 @@
 import hashlib
 import sqlite3
 import time
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Self
 
 from duskdet.errors import InputError
 from duskdet.types import PairFiles
@@ -20,8 +22,7 @@ class Journal:
     """Outcomes are filed under all that decides them, so a changed file, model or setting is never taken as done."""
 
     def __init__(self, out: Path, job: object) -> None:
-        self.path, self._job = out.with_name(f"{out.name}.partial"), job
-        self.resumed = self.path.exists()
+        self.path, self._job = self.path_for(out), job
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._store = sqlite3.connect(self.path, timeout=0.2)
         try:
@@ -40,6 +41,10 @@ class Journal:
             )
             raise InputError(self.path, cause) from None
         self._committed = time.monotonic()
+
+    @staticmethod
+    def path_for(out: Path) -> Path:
+        return out.with_name(f"{out.name}.partial")
 
     def key(self, unit: PairFiles) -> bytes:
         identity = (
@@ -65,11 +70,13 @@ class Journal:
     def get(self, key: bytes) -> bytes:
         return self._store.execute("SELECT outcome FROM outcomes_1 WHERE unit = ?", (key,)).fetchone()[0]
 
-    def close(self, finished: bool) -> None:
-        try:
-            if not finished:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        """The journal outlives only a run that was cut short."""
+        with closing(self._store), suppress(sqlite3.Error):
+            if error:
                 self._store.commit()
-        finally:
-            self._store.close()
-        if finished:
+        if not error:
             self.path.unlink()

@@ -20,6 +20,7 @@ from duskdet.types import Array, Backend
 INT8_KEY = "duskdet_int8"
 """Present in the metadata of a quantised export."""
 _MOST_STATIC_SHAPES = 6
+_FIRST_CALL = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,23 @@ def open_engine(
         engine = _openvino(graph, precision, threads) if runtime == "openvino" else _onnxruntime(graph, threads)
     if precision not in ("auto", engine.precision):
         raise InputError(model.name, f"cannot run in {precision} on {runtime} here; it runs in {engine.precision}")
-    return replace(engine, name=model.name)
+    return replace(engine, name=model.name, start=lambda side_by_side: _first_call_alone(engine.start(side_by_side)))
+
+
+def _first_call_alone(backend: Backend) -> Backend:
+    """OpenVINO's bindings deadlock if two threads make a process's first inference at the same moment."""
+    started = False
+
+    def call(images: Array) -> tuple[Array, Array]:
+        nonlocal started
+        if not started:
+            with _FIRST_CALL:
+                if not started:
+                    outputs, started = backend(images), True
+                    return outputs
+        return backend(images)
+
+    return call
 
 
 def _has_cuda(model: ModelFiles) -> bool:

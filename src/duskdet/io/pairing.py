@@ -45,7 +45,7 @@ class Paired:
         order = sorted(self.pairs, key=lambda pair: files.natural("/".join((*self.places[pair].words, pair.id))))
         repeats = Counter(pair.id for pair in order)
         done = Paired(problems=self.problems)
-        taken = set()
+        taken: set[str] = set()
         for pair in order:
             where = self.places[pair]
             id = "/".join((*(where.folders or where.words), pair.id)) if repeats[pair.id] > 1 else pair.id

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from duskdet.errors import DuskdetError
 from duskdet.models.blocks import Conv, Network, as_input
+from duskdet.models.weights import build
+from duskdet.spec import ModelSpec
 from duskdet.types import Array
 
 
@@ -55,7 +57,7 @@ class TorchBackend:
             return self._model.network.fused(as_input(torch.from_numpy(images).to(self._device))).cpu().numpy()
 
 
-def cost(network: Network, side: int) -> tuple[int, float]:
+def cost(spec: ModelSpec, side: int) -> tuple[int, float]:
     """Trainable values, and GFLOPs of the convolution and linear layers for one square image."""
     multiplications = 0
 
@@ -63,10 +65,11 @@ def cost(network: Network, side: int) -> tuple[int, float]:
         nonlocal multiplications
         multiplications += output.numel() * layer.get_parameter("weight")[0].numel()
 
-    counted = deepcopy(network).eval()
+    with torch.random.fork_rng(devices=[]):
+        counted = build(spec).eval()
     for layer in counted.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             layer.register_forward_hook(count)
     with torch.inference_mode():
         counted(torch.zeros(1, 4, side, side))
-    return sum(parameter.numel() for parameter in network.parameters()), 2 * multiplications / 1e9
+    return sum(parameter.numel() for parameter in counted.parameters()), 2 * multiplications / 1e9

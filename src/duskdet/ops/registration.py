@@ -64,6 +64,7 @@ def estimate(views: Sequence[View]) -> Estimate:
 
 def from_points(infrared: Array, visible: Array) -> Array:
     """The rig through points that a user picked: a similarity from 2, an affine map from 3, else a homography."""
+    homography: Array | None
     if len(infrared) >= 4:
         homography, _ = cv2.findHomography(infrared, visible)
     else:

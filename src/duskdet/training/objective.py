@@ -25,7 +25,7 @@ class Objective(nn.Module):
         `published` keeps to the paper's loss exactly.
         """
         super().__init__()
-        self.network, self.published, self.zoom, self.bfloat16 = network, published, zoom, bfloat16
+        self.network, self.published, self.zoom, self.mixed = network, published, zoom, bfloat16
         shape = network.spec.architecture
         self.branch = None
         if isinstance(shape, Esm) and shape.reconstruction != "none":
@@ -34,14 +34,14 @@ class Objective(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         device = next(self.parameters()).device
         pixels = torch.from_numpy(batch.images).to(device, non_blocking=True)
-        loaded = as_input(pixels, torch.bfloat16 if self.bfloat16 else torch.float32)
+        loaded = as_input(pixels, torch.bfloat16 if self.mixed else torch.float32)
         images = (
             loaded
             if self.zoom == 1
             else F.interpolate(loaded, scale_factor=1 / self.zoom, mode="bilinear", align_corners=True)
         )
         # Only the layers run in bfloat16: its 8 bits could not place a box.
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.mixed):
             maps = self.network(images)
             extra = reconstruction.GAIN * self.branch(*maps[-2:], loaded) if self.branch else 0
         targets = Targets.of(batch, device, 1 / self.zoom)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -108,7 +109,7 @@ class PaperRecipe:
         self._warm_up = max(3 * steps_per_epoch, 1000 if cosine else 100)
         self._next_update = self._updates = 0
         decayed = [parameter for parameter in self._parameters if parameter.ndim > 1]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": decayed, "weight_decay": 5e-4 * images_per_step * self._accumulate / 64},
             {"params": [parameter for parameter in self._parameters if parameter.ndim <= 1]},
         ]

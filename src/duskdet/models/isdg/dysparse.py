@@ -17,7 +17,7 @@ def routed_attention(qkv: Tensor, regions: int, routes: int) -> Tensor:
     channels, count = int(qkv.shape[3]) // 3, regions * regions
     down, across = (height + regions - 1) // regions, (width + regions - 1) // regions
     # An export must serve every size, so it always carries the padding.
-    padded = torch.jit.is_tracing() or bool(height % regions or width % regions)  # type: ignore[attr-defined]
+    padded = torch.jit.is_tracing() or bool(height % regions or width % regions)
 
     def by_region(x: Tensor) -> Tensor:
         depth = int(x.shape[3])

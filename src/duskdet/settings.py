@@ -30,7 +30,7 @@ class Description(Frozen):
     format: LabelFormat | None = None
     names: list[str] | dict[int, str] | None = None
     """The class of each number in YOLO labels."""
-    classes: dict[str, str | None] = Field(default_factory=dict)
+    classes: dict[str, Annotated[str, Field(min_length=1)] | None] = Field(default_factory=dict)
     """Old name to new name, or to null to drop the class. `*` stands for all others."""
     labels_from: Camera | None = None
     rig: str | None = None

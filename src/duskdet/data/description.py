@@ -20,7 +20,7 @@ class _Loader(yaml.BaseLoader):
     """Keeps scalars as text, so that a class named `no` or `007` stays so, and refuses a key that is given twice."""
 
     def construct_scalar(self, node: Any) -> Any:
-        empty = isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null", "Null", "NULL")
+        empty = isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("~", "null", "Null", "NULL")
         return None if empty else super().construct_scalar(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
@@ -48,7 +48,7 @@ def _validated(content: dict[str, Any], path: Path) -> Description:
     if content.get("resolution") in ("512", "1024"):
         content["resolution"] = int(content["resolution"])
     try:
-        return Description.model_validate({key: value for key, value in content.items() if value is not None})
+        return Description.model_validate({key: value for key, value in content.items() if value not in (None, "")})
     except ValidationError as error:
         raise InputError(path, explain(error)) from None
 

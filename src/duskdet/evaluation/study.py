@@ -23,7 +23,7 @@ DARK_BELOW = 50
 """The mean grey level of a dark visible image."""
 SHIFTS_PX = (2, 4, 6, 10, 16)
 MOST_PAIRS = 400
-"""That the cameras are compared on; for the slower families, an eighth as many are shifted."""
+"""That the cameras are compared on; the papers' slower models take a quarter, and shift a sixteenth."""
 
 
 def _brief(scored: Scored, min_score: float) -> dict[str, Any]:
@@ -110,8 +110,9 @@ def cameras(detector: Detector, trial: Trial, found: list[Detections]) -> dict[s
     spec = detector.spec
     if trial.only or len(spec.cameras) < 2 or len(cameras_of(trial.records)) < 2:
         return {}
-    chosen = spread(range(len(found)), MOST_PAIRS)
-    shifted = set(chosen if isinstance(spec.architecture, Dusk) else spread(chosen, MOST_PAIRS // 8))
+    quick = isinstance(spec.architecture, Dusk)
+    chosen = spread(range(len(found)), MOST_PAIRS if quick else MOST_PAIRS // 4)
+    shifted = set(chosen if quick else spread(chosen, MOST_PAIRS // 16))
 
     def variants(index: int) -> dict[str | int, Detections]:
         record: Record = trial.records[index]

@@ -32,6 +32,10 @@ def candidates(graph: onnx.ModelProto, spec: ModelSpec, batches: Sequence[Array]
     shapes = {tensor.name: tensor.dims for tensor in graph.graph.initializer}
     # A few input channels mean a first or a depthwise layer. Those are cheap, and lose the most.
     dense = [node.name for node in convolutions if shapes.get(node.input[1], (0, 0))[1] >= 16]
+    # OpenVINO cannot compile a rounding that follows the concatenation of a transposed map.
+    transposed = {node.output[0] for node in graph.graph.node if node.op_type == "Transpose"}
+    joined = {node.output[0] for node in graph.graph.node if node.op_type == "Concat" and transposed & {*node.input}}
+    dense = [node.name for node in convolutions if node.name in dense and node.input[0] not in joined]
     if isinstance(spec.architecture, Dusk):
         last = list(graph.graph.node).index(convolutions[-1])
         body = [node.name for node in graph.graph.node[: last + 1] if node.op_type in ("Conv", "Relu", "Add", "Resize")]

@@ -41,6 +41,10 @@ def _id(value: object) -> str:
 
 def _read_document(source: Source, document: dict[str, Any], path: Path) -> None:
     categories = {_id(category["id"]): str(category["name"]) for category in document["categories"]}
+    if nameless := [
+        item["id"] for item in document["categories"] if item["name"] is None or not str(item["name"]).strip()
+    ]:
+        raise InputError(path, f"category {nameless[0]} has no name")
     source.classes += categories.values()
     subjects: dict[str, Subject | None] = {}
     for image in document["images"]:

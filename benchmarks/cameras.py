@@ -20,7 +20,7 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 from support import through_rig, with_text
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="+", choices=["register", "faults"])
+parser.add_argument("parts", nargs="+", choices=["register", "faults", "alone"])
 parser.add_argument("--model", default="street")
 parser.add_argument("--trials", type=int, default=40)
 args = parser.parse_args()
@@ -85,5 +85,14 @@ def faults():
         print(f"infrared {name}: {100 * duskdet.evaluate(data, detector).map50:.1f}", flush=True)
 
 
+def alone():
+    """One model with a camera blanked, against models trained on that camera for as long."""
+    joint = duskdet.train(DATA / "msrs", epochs=7, out=fresh("both")).metrics.cameras
+    print(f"both: {100 * joint['both']['map50']:.1f}")
+    for camera in ("visible", "infrared"):
+        own = duskdet.train(DATA / "msrs", epochs=7, only=camera, out=fresh(camera)).metrics.map50
+        print(f"{camera}: the joint model {100 * joint[camera]['map50']:.1f}, its own {100 * own:.1f}", flush=True)
+
+
 for part in args.parts:
-    {"register": register, "faults": faults}[part]()
+    {"register": register, "faults": faults, "alone": alone}[part]()

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from cyclopts import App, CycloptsError, Parameter
 
 import duskdet
-from duskdet.errors import DuskdetError, UsageError
+from duskdet.errors import DuskdetError, InputError, UsageError
 from duskdet.settings import Precision, ProtocolName, Recipe, Rule, Runtime, TrainSettings
 from duskdet.spec import SuppressionMethod
 from duskdet.types import Camera
@@ -59,7 +59,13 @@ def check(
         protocol: Use a paper's classes and split.
         rig: A rig file, or 'aligned' to skip registration.
     """
-    result = duskdet.check(data, report=report, protocol=protocol, rig=rig)
+    try:
+        result = duskdet.check(data, report=report, protocol=protocol, rig=rig)
+    except InputError as error:
+        if json:
+            problem = {"severity": "error", "file": error.source, "message": error.cause, "line": error.line}
+            _show({"pairs": 0, "objects": {}, "problems": [problem]}, json)
+        raise
     _show(result, json)
     return int(result.errors > 0)
 

@@ -159,7 +159,12 @@ def test_points_as_spreadsheets_save_them(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("x,y\n10,5,20,5\n", "decimal commas"), ("10,20\n", "no header"), ("x,y\n1,\n", "finite numbers")],
+    [
+        ("x,y\n10,5,20,5\n", "decimal commas"),
+        ("10,20\n", "no header"),
+        ("x,y\n1,\n", "finite numbers"),
+        ("x,y\n#REF!,2\n", "#REF!"),
+    ],
 )
 def test_ambiguous_points_give_the_cause(tmp_path, text, cause):
     assert cause in messages(one_pair(tmp_path, {"csv/7.csv": text}), "error")

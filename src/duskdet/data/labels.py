@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _UNNAMED = "*"
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", fold(name)).strip()
+    return re.sub(r"[\s_]+", " ", fold(normalize("NFKC", name))).strip()
 
 
 def class_key(name: str) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from duskdet.data.readers.source import Label, Source, numbers
+from duskdet.data.readers.source import COMMENT, Label, Source, numbers
 from duskdet.errors import InputError
 from duskdet.io import files
 
@@ -69,7 +69,7 @@ def _rows(path: Path) -> Iterator[tuple[str | None, Label]]:
         table = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         for cells in table:
             line = table.line_num
-            if line <= header or not "".join(cells).strip() or cells[0].startswith("#"):
+            if line <= header or not "".join(cells).strip() or COMMENT.match(cells[0]):
                 continue
             if "".join(cells[columns["count"] :]).strip():
                 raise InputError(path, "has more cells than the header; are decimal commas unquoted?", line)

@@ -1,6 +1,7 @@
 """What every label reader is given, and what it returns."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,9 @@ from duskdet.io import files, names
 from duskdet.io.names import Place
 from duskdet.settings import Description
 from duskdet.types import Camera, PairFiles, Problem, Size
+
+COMMENT = re.compile(r"(?:^|\s)#(?!N/A|[A-Z/0]+[!?]).*")
+"""A spreadsheet's #REF! or #N/A is no comment, but a lost number."""
 
 
 @dataclass(slots=True)
@@ -150,7 +154,7 @@ class Source:
 def lines(path: Path, limit: int = files.MOST_TEXT_BYTES) -> Iterator[tuple[int, list[str]]]:
     """Line number and fields of each line that is neither blank nor a comment."""
     for number, line in enumerate(files.read_text(path, limit).splitlines(), 1):
-        if fields := line.partition("#")[0].split():
+        if fields := COMMENT.sub("", line).split():
             yield number, fields
 
 

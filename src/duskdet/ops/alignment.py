@@ -79,4 +79,4 @@ def _aligned(views: Sequence[View], same_view: Array) -> bool:
     centre = size[0] / 2, size[1] / 2
     nudges = [np.array([[1.0, 0, x], [0, 1, y]]) for x, y in ((3, 0), (-3, 0), (0, 3), (0, -3))]
     nudges += [cv2.getRotationMatrix2D(centre, *change) for change in ((3, 1), (-3, 1), (0, 1.05), (0, 0.95))]
-    return edges.support(still) >= 4 and all(agreement(nudge).sum() < still.sum() for nudge in nudges)
+    return edges.widespread(still) and all(agreement(nudge).sum() < still.sum() for nudge in nudges)

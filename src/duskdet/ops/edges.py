@@ -79,9 +79,18 @@ def cells(view: View, homography: Array) -> Array:
 
 
 def support(agreements: Array) -> float:
-    """How surely most cells agree, as a z-score. Text burnt into both images fills too few cells to count."""
+    """How surely most cells agree, as a z-score."""
     seen = agreements[agreements != 0]
     return float(np.sign(seen).sum() / np.sqrt(max(len(seen), 1)))
+
+
+def widespread(agreements: Array) -> bool:
+    """Whether the agreement outlasts the loss of its best fifth of the cells.
+
+    Of a true alignment, 20 to 60% remains. Of text burnt into two unrelated images, next to nothing does.
+    """
+    seen = np.sort(agreements[agreements != 0])
+    return support(agreements) >= 3 and bool(seen[: len(seen) * 4 // 5].sum() > 0.13 * seen.sum() > 0)
 
 
 def best_fitting(pair: Pair, homographies: tuple[Array, ...]) -> Array:

@@ -17,7 +17,6 @@ from duskdet.ops.preprocess import resize, scaled_size, stretch
 from duskdet.types import Array, Size, size_of
 
 LEAST_CONFIDENCE = 1.5
-LEAST_SUPPORT = 3.0
 _SCALES = 1.04 ** np.arange(-26, 24)
 """Width of the infrared view over that of the visible one: 0.36 to 2.5."""
 _DEGREES = (0, -2.5, 2.5, -5, 5)
@@ -52,7 +51,7 @@ def estimate(views: Sequence[View]) -> Estimate:
         agreed = [sum((edges.cells(view, guess) for view in views), np.zeros(1)) for guess in (winner, rival)]
         if confidence >= LEAST_CONFIDENCE:
             refined = _refine(views, winner)
-            if edges.support(sum((edges.cells(view, refined) for view in views), np.zeros(1))) >= LEAST_SUPPORT:
+            if edges.widespread(sum((edges.cells(view, refined) for view in views), np.zeros(1))):
                 return Estimate(refined, confidence)
         # Burnt-in text matches itself in a few cells. Search once more without the cells that stand out.
         loudest = np.maximum(*agreed)

@@ -35,7 +35,7 @@ def arrays():
     np.save(WORK / "arrays.npy", [np.dstack([pair.visible, pair.infrared]) for pair in pairs])
     for theirs, ours in {
         "onnx": ("onnxruntime", "float32"),
-        "openvino": ("openvino", "auto"),
+        "openvino": ("auto", "bfloat16"),
         "openvino-int8": ("openvino", "int8"),
     }.items():
         detector = duskdet.load(args.model, *ours)

@@ -15,8 +15,9 @@ parser.add_argument("model")
 model = parser.parse_args().model
 pairs = [as_pair(*paths) for paths in unseen_pairs()]
 int8 = Path(duskdet.export(model, fresh("int8.onnx"), int8=True, data=DATA / "msrs").path)
-for source, runtime in ((model, "torch"), (model, "onnxruntime"), (model, "openvino"), (int8, "openvino")):
-    detector, times = duskdet.load(source, runtime), []
+floats = [(model, runtime, "float32") for runtime in ("torch", "onnxruntime", "openvino")]
+for source, runtime, precision in (*floats, (model, "openvino", "bfloat16"), (int8, "openvino", "int8")):
+    detector, times = duskdet.load(source, runtime, precision), []
     for pair in pairs * 2:
         start = time.perf_counter()
         detector.predict(pair.visible, pair.infrared)

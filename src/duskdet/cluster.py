@@ -71,13 +71,13 @@ def run_all(address: str, task: Task, detector: Detector, units: Sequence[PairFi
             path.name: path.read_bytes() for path in (model, *([model.with_suffix(".bin")] * (model.suffix == ".xml")))
         }
         # Another node may lack bfloat16.
-        precision = "auto" if detector.precision == "bfloat16" else detector.precision
+        runtime = ("auto", "auto") if detector.precision == "bfloat16" else (detector.runtime, detector.precision)
         task = replace(task, draw=task.draw and task.draw.absolute())
         job = ray.put(
             (
                 model.name,
                 content,
-                (detector.runtime, precision),
+                runtime,
                 detector.spec,
                 task,
                 [_absolute(unit) for unit in units],

@@ -96,7 +96,7 @@ class Suppression(Frozen):
     """GIS: the width of the decay."""
     above: float = 0.0
     """GIS: the CIoU above which a score decays."""
-    floor: float = 0.01
+    floor: float = 0.03
     """The lowest score that is kept for evaluation."""
 
 

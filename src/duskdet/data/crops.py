@@ -40,6 +40,9 @@ class CropSampler:
         world: int = 1,
     ) -> None:
         self._cache, self._spec, self._crops, self._seed, self._from_above = cache, spec, crops, list(seed), from_above
+        # On maps the scale is known and the bands come from one sensor, so less variety is needed.
+        on_map = spec.ground_m is not None
+        self._zoom, self._aimed, self._trouble = (0.1, 0.6, 0.25) if on_map else (ZOOM, AROUND_OBJECTS, 1)
         self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])
         self._by_area = np.cumsum(self._sizes.prod(1), dtype=float)
         self.steps_per_epoch = max(1, round(self._by_area[-1] / (world * crops.batch_size * crops.side**2)))
@@ -59,7 +62,9 @@ class CropSampler:
         random = np.random.default_rng([*self._seed, step])
         side, count = self._crops.side, self._crops.batch_size
         strength = min(max(step / self.steps_per_epoch / FULL_TROUBLE_EPOCH, 0.3), 1)
-        if self._spec.longest > side and strength == 1 and step % WIDE_EVERY == 0:
+        wide = self._spec.longest > side and strength == 1 and step % WIDE_EVERY == 0
+        strength *= self._trouble
+        if wide:
             side, count = 2 * side, max(count // 4, 2)
         chosen, transforms = self._draw(random, side, count)
         present = trouble.draw_cameras(random, count, self._spec.cameras, strength)
@@ -81,7 +86,7 @@ class CropSampler:
 
     def _draw(self, random: np.random.Generator, side: int, count: int) -> tuple[Array, Array]:
         """Which cached image each crop comes from, and the (count, 2, 3) map from it to the crop."""
-        zoom = np.exp(random.uniform(-ZOOM, ZOOM, (count, 1)))
+        zoom = np.exp(random.uniform(-self._zoom, self._zoom, (count, 1)))
         linear = np.eye(2) * (zoom * random.choice([-1, 1], (count, 2)) ** np.array([1, self._from_above]))[:, None]
         if self._labels.corners is None:
             linear *= np.exp(random.uniform(-STRETCH, STRETCH, (count, 1, 1)) * [1, -1])
@@ -98,7 +103,7 @@ class CropSampler:
         centres = random.random((count, 2)) * self._sizes[chosen]
         reach = side / 2 / zoom
         if len(self._by_weight) and self._by_weight[-1]:
-            aimed = random.random(count) < AROUND_OBJECTS
+            aimed = random.random(count) < self._aimed
             targets = np.searchsorted(self._by_weight, random.random(count) * self._by_weight[-1], "right")
             target = self._labels[targets]
             slack = np.maximum(reach - target.sides / 2, 0.3 * reach)

@@ -41,6 +41,7 @@ def open_engine(
     """By default the fastest that is installed: CUDA, else OpenVINO, else ONNX Runtime; in INT8 if that was checked."""
     if runtime == "auto" and precision == "auto" and model.int8 and not _has_cuda(model):
         precision = "int8"
+    fastest = runtime == "auto" or precision == "bfloat16"
     if runtime == "auto":
         if not model.graph or (precision != "int8" and _has_cuda(model)):
             runtime = "torch"
@@ -55,7 +56,11 @@ def open_engine(
         raise InputError(model.name, f"{runtime} needs an ONNX file: give the run folder, or run `duskdet export`")
     else:
         threads = threads or cores()
-        engine = _openvino(graph, precision, threads) if runtime == "openvino" else _onnxruntime(graph, threads)
+        engine = (
+            _openvino(graph, fastest and precision != "float32", threads)
+            if runtime == "openvino"
+            else _onnxruntime(graph, threads)
+        )
     if precision not in ("auto", engine.precision):
         raise InputError(model.name, f"cannot run in {precision} on {runtime} here; it runs in {engine.precision}")
     return replace(engine, name=model.name, start=lambda side_by_side: _first_call_alone(engine.start(side_by_side)))
@@ -163,11 +168,11 @@ def read_openvino(path: Path) -> tuple[Any, dict[str, str]]:
     return model, {key: model.get_rt_info(["framework", key]).astype(str) for key in present}
 
 
-def _openvino(path: Path, precision: Precision, threads: int) -> Engine:
+def _openvino(path: Path, bfloat16: bool, threads: int) -> Engine:
     model, metadata = read_openvino(path)
     native = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     # Left alone, OpenVINO takes float16 on Arm, and bfloat16 between INT8 layers: neither was checked.
-    chosen = "int8" if INT8_KEY in metadata else "bfloat16" if native and precision != "float32" else "float32"
+    chosen = "int8" if INT8_KEY in metadata else "bfloat16" if native and bfloat16 else "float32"
     hint = "bf16" if chosen == "bfloat16" else "f32"
     return Engine(
         spec_from(metadata, path),

@@ -22,7 +22,14 @@ def suppress(found: Detections, rule: Suppression, min_score: float) -> Detectio
     if found.corners is None and rule.method == "nms":
         return found[_hard(found, rule.iou)]
     first, second = boxes.touching(found.xyxy, found.xyxy)
-    rivals = (first != second) & (found.class_id[first] == found.class_id[second])
+    rivals = (first < second) & (found.class_id[first] == found.class_id[second])
+    if rule.method != "gis":
+        # The envelopes bound the overlap from above, which spares most pairs the polygon clipping.
+        area = found.sides.prod(1)
+        most = np.minimum(
+            boxes.intersection(found.xyxy[first], found.xyxy[second]), np.minimum(area[first], area[second])
+        )
+        rivals &= most > 0.99 * rule.iou * (area[first] + area[second] - most)
     first, second = first[rivals], second[rivals]
     overlap = boxes.overlaps(found[first], found[second])
     if rule.method == "gis":
@@ -30,9 +37,9 @@ def suppress(found: Detections, rule: Suppression, min_score: float) -> Detectio
         factor = gis_factor(closeness, rule)
     else:
         factor = (overlap <= rule.iou).astype(float)
-    acts = factor < 1
-    first, second = first[acts], second[acts]
-    score = _decay(found.score, first, second, factor[acts], min_score)
+    first, second, factor = first[factor < 1], second[factor < 1], np.tile(factor[factor < 1], 2)
+    first, second = np.concatenate([first, second]), np.concatenate([second, first])
+    score = _decay(found.score, first, second, factor, min_score)
     if rule.method == "merge" and found.corners is None:
         found = _merged(found, first, second)
     kept = np.flatnonzero((score >= min_score) & (score > 0))

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from duskdet.api.data import chosen_split, described, sound
@@ -14,7 +15,7 @@ from duskdet.inference.search import padded
 from duskdet.io import files
 from duskdet.io.model_files import ONNX, OPENVINO, SETTINGS, ModelFiles, locate
 from duskdet.io.rigs import spread
-from duskdet.settings import Description
+from duskdet.settings import Description, Runtime
 
 log = logging.getLogger(__name__)
 _CALIBRATION_PAIRS, _CHECKED_PAIRS, _CALIBRATION_SIDE = 48, 500, 512
@@ -60,8 +61,6 @@ def export(
     if int8 and description is None:
         raise UsageError("--int8 needs --data: real pairs to calibrate on and to check against")
 
-    from tempfile import TemporaryDirectory
-
     from duskdet.exporting import graph, parity, quantise
     from duskdet.models.weights import load_network
 
@@ -93,13 +92,11 @@ def export(
             if format == "openvino":
                 folder.mkdir(exist_ok=True)
                 graph.to_openvino(written, written := folder / OPENVINO)
-            runtime: Literal["onnxruntime", "openvino"] = "onnxruntime" if format == "onnx" else "openvino"
+            runtime: Runtime = "onnxruntime" if format == "onnx" else "openvino"
             if not int8:
                 parity.ensure_same_outputs(source, load(written, runtime, "float32"), parity.drawn_batches(source), out)
             result = (
-                parity.Parity(expected, parity.score(load(written, runtime), trial), len(trial.records))
-                if trial
-                else None
+                parity.Parity(expected, _worst_score(written, runtime, trial), len(trial.records)) if trial else None
             )
             if result is None or result.passed:
                 break
@@ -110,6 +107,14 @@ def export(
             written.with_suffix(".bin").replace(out.with_suffix(".bin"))
         (folder if format == "openvino" and not loose else written).replace(out)
     return Export(path=str(out), format=format, int8=int8, **(vars(result) if result else {"pairs": 0}))
+
+
+def _worst_score(path: Path, runtime: Runtime, trial: Trial) -> float:
+    """In the format's own runtime, and in the one that `load` would pick: they round INT8 differently."""
+    from duskdet.exporting import parity
+
+    detectors = {detector.runtime: detector for detector in (load(path), load(path, runtime))}
+    return min(parity.score(detector, trial) for detector in detectors.values())
 
 
 def _own_data(model: ModelFiles) -> Description | None:

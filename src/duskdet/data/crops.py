@@ -42,7 +42,8 @@ class CropSampler:
         self._cache, self._spec, self._crops, self._seed, self._from_above = cache, spec, crops, list(seed), from_above
         # On maps the scale is known and the bands come from one sensor, so less variety is needed.
         on_map = spec.ground_m is not None
-        self._zoom, self._aimed, self._trouble = (0.1, 0.6, 0.25) if on_map else (ZOOM, AROUND_OBJECTS, 1)
+        self._zoom, self._aimed = (0.1, 0.6) if on_map else (ZOOM, AROUND_OBJECTS)
+        self._trouble = 0.25 if on_map else 1.0
         self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])
         self._by_area = np.cumsum(self._sizes.prod(1), dtype=float)
         self.steps_per_epoch = max(1, round(self._by_area[-1] / (world * crops.batch_size * crops.side**2)))

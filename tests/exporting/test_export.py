@@ -2,10 +2,14 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from support import command
+from support import command, put
 
 import duskdet
-from duskdet.exporting import graph
+from duskdet.data.scenes import scene
+from duskdet.exporting import graph, quantise
+from duskdet.inference.search import padded
+from duskdet.models.weights import load_network
+from duskdet.ops.preprocess import prepare
 
 
 @pytest.mark.parametrize("int8", [False, True], ids=["float", "int8"])
@@ -49,3 +53,12 @@ def test_bare_weights_need_data_only_for_int8(run, tmp_path):
     arguments = ["export", "--model", run.path / "model.safetensors", "--out", tmp_path / "a.onnx"]
     assert command(*arguments, "--int8") == 2
     assert command(*arguments) == 0
+
+
+def test_every_int8_attempt_is_a_faithful_model(run, detector, tmp_path):
+    network = load_network(run.path / "model.safetensors")
+    batch = padded(prepare(scene(0)[0], network.spec).pixels, network.spec)
+    expected = detector.engine.start(False)(batch)[1].max((0, 1))
+    for index, candidate in enumerate(quantise.candidates(graph.to_onnx(network), network.spec, [batch])):
+        path = put(tmp_path / f"{index}.onnx", candidate.SerializeToString())
+        assert duskdet.load(path).engine.start(False)(batch)[1].max((0, 1)) == pytest.approx(expected, abs=0.05)

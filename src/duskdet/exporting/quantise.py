@@ -42,6 +42,7 @@ def candidates(graph: onnx.ModelProto, spec: ModelSpec, batches: Sequence[Array]
         choices = [body, body[2:-1], body[len(body) // 4 : -5]]
     else:
         choices = [dense, dense[len(dense) // 4 : -len(dense) // 8], dense[len(dense) // 2 : -len(dense) // 4]]
+    rectified = {node.output[0] for node in graph.graph.node if node.op_type == "Relu"}
     with TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         onnx.save(graph, source)
@@ -66,7 +67,7 @@ def candidates(graph: onnx.ModelProto, spec: ModelSpec, batches: Sequence[Array]
             finally:
                 logging.disable(disabled)
                 logging.root.handlers[:] = handlers
-            yield described(_rounded_only_for(onnx.load(target), set(names)), spec, **{INT8_KEY: "1"})
+            yield described(_rounded_only_for(onnx.load(target), set(names), rectified), spec, **{INT8_KEY: "1"})
 
 
 def _unshare_weights(graph: onnx.ModelProto) -> None:
@@ -79,13 +80,18 @@ def _unshare_weights(graph: onnx.ModelProto) -> None:
             graph.graph.node.remove(node)
 
 
-def _rounded_only_for(graph: onnx.ModelProto, layers: set[str]) -> onnx.ModelProto:
-    """Let only the quantised layers read rounded values. Above all, logits and box codes stay exact."""
+def _rounded_only_for(graph: onnx.ModelProto, layers: set[str], rectified: set[str]) -> onnx.ModelProto:
+    """Let only the quantised layers read rounded values. Above all, logits and box codes stay exact.
+
+    The `rectified` tensors keep their rounding for all readers, because the quantiser has let it replace their ReLU.
+    """
     readers = defaultdict(list)
     for node in graph.graph.node:
         for name in node.input:
             readers[name].append(node)
     for rounding in [node for node in graph.graph.node if node.op_type == "QuantizeLinear"]:
+        if rounding.input[0] in rectified:
+            continue
         (restoring,) = readers[rounding.output[0]]
         exact, rounded = rounding.input[0], restoring.output[0]
         for reader in readers[rounded]:

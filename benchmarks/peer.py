@@ -25,7 +25,7 @@ THREADS = len(os.sched_getaffinity(0))
 
 
 def train(args):
-    """Train from scratch for a time, then write the detections on the validation images."""
+    """Train from scratch, then write the detections on the validation images."""
     model = YOLO(f"{args.model}.yaml")
     steps = []
     # The peer lowers torch's thread count when it starts.
@@ -33,8 +33,9 @@ def train(args):
     model.add_callback("on_train_batch_end", lambda _: steps.append(time.perf_counter()))
     batch = 4 if args.size > 416 else 8
     out = args.work.resolve()
+    budget = {"epochs": args.epochs} if args.epochs else {"time": args.minutes / 60}
     model.train(
-        data=args.input / "data.yaml", time=args.minutes / 60, imgsz=args.size, batch=batch, nbs=batch,
+        data=args.input / "data.yaml", **budget, imgsz=args.size, batch=batch, nbs=batch,
         optimizer="AdamW", lr0=0.002, warmup_epochs=1, warmup_bias_lr=0, cache="ram", channels_last=True,
         amp=False, val=False, plots=False, flipud=0.5 * args.from_above, project=out.parent, name=out.name,
     )  # fmt: skip
@@ -152,6 +153,7 @@ if __name__ == "__main__":
     parser.add_argument("--runtime", choices=["torch", "onnx", "openvino", "openvino-int8"], default="openvino")
     parser.add_argument("--size", type=int, default=640)
     parser.add_argument("--minutes", type=float)
+    parser.add_argument("--epochs", type=int)
     parser.add_argument("--from-above", action="store_true")
     arguments = parser.parse_args()
     print(json.dumps(verbs[arguments.verb](arguments)))

@@ -11,6 +11,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", choices=["msrs", "vedai", "trees"])
 parser.add_argument("--minutes", type=float, help="for duskdet; further flags go to `duskdet train`")
 parser.add_argument("--peer-minutes", type=float, help="an earlier run with the same settings is reused")
+parser.add_argument("--peer-epochs", type=int, help="in place of --peer-minutes")
 parser.add_argument("--peer-model", default="yolo11n")
 parser.add_argument("--peer-size", type=int, default=320)
 args, flags = parser.parse_known_args()
@@ -35,23 +36,16 @@ if args.minutes:
         )
         print("  test:", ", ".join(f"{key} {100 * test[key]:.1f}" for key in ("precision", "recall", "f1")))
 
-if args.peer_minutes:
-    run = WORK / f"peer-{args.data}-{args.peer_model}-{args.peer_size}-{args.peer_minutes:g}"
+if args.peer_minutes or args.peer_epochs:
+    unit, budget = ("epochs", args.peer_epochs) if args.peer_epochs else ("minutes", args.peer_minutes)
+    run = WORK / f"peer-{args.data}-{args.peer_model}-{args.peer_size}-{budget:g}-{unit}"
     if not (run / "val.jsonl").exists():
-        options = ["--model", args.peer_model, "--size", args.peer_size, "--minutes", args.peer_minutes]
-        print(
-            peer(
-                "train",
-                for_the_peer(args.data),
-                *options,
-                "--work",
-                fresh(run.name),
-                *["--from-above"] * (args.data != "msrs"),
-            )
-        )
+        options = ["--model", args.peer_model, "--size", args.peer_size, f"--{unit}", budget]
+        options += ["--from-above"] * (args.data != "msrs")
+        print(peer("train", for_the_peer(args.data), *options, "--work", fresh(run.name)))
     source = dataset(args.data)
     found, records = read_detections(run / "val.jsonl", source.classes), source.split("val")
     metrics = Scored.of(
         [found[record.files.id] for record in records], [record.labels for record in records], source.classes
     ).summary(0.25)
-    print(f"{run.name} min: mAP50 {100 * metrics['map50']:.1f}, mAP50:95 {100 * metrics['map50_95']:.1f}")
+    print(f"{run.name}: mAP50 {100 * metrics['map50']:.1f}, mAP50:95 {100 * metrics['map50_95']:.1f}")

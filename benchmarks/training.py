@@ -15,6 +15,8 @@ parser.add_argument("--peer-epochs", type=int, help="in place of --peer-minutes"
 parser.add_argument("--peer-model", default="yolo11n")
 parser.add_argument("--peer-size", type=int, default=320)
 args, flags = parser.parse_known_args()
+# The peer has no pretrained weights here, so neither has duskdet.
+flags.append("--scratch")
 
 if args.minutes:
     run = fresh(f"{args.data}-run")

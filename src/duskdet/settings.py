@@ -147,5 +147,7 @@ class Recipe(Frozen):
 class TrainSettings(Recipe):
     model: str = "dusk-n"
     """A preset, or a trained model to fine-tune."""
+    scratch: bool = False
+    """Start dusk-n from random weights, and not from those of the bundled street model."""
     seed: NonNegativeInt = 0
     """Decides the initial weights and every random draw."""

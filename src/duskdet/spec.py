@@ -126,6 +126,8 @@ class ModelSpec(Versioned):
     """The threshold with the best F1 on the validation data."""
     trained_on: str = Field(default="", repr=False)
     """Digests of the training images, joined by spaces."""
+    looks: str = Field(default="", repr=False)
+    """Likewise, perceptual hashes of a sample of them, which know an image again in another file format."""
 
 
 PRESETS: dict[str, Dusk | Isdg | Esm] = {

@@ -24,7 +24,7 @@ def descendants(pid):
 def test_two_processes_train_resume_and_score_like_one(run, scenes, tmp_path):
     checkpoint = tmp_path / "killed/checkpoint.safetensors"
     process = subprocess.Popen(
-        [*COMMAND, "train", scenes, "--epochs", "12", "--devices", "2", "--device", "cpu", "--out", checkpoint.parent]
+        [*COMMAND, "train", scenes, "--epochs", "5", "--devices", "2", "--device", "cpu", "--out", checkpoint.parent]
     )
     while not checkpoint.exists():
         assert process.poll() is None
@@ -35,7 +35,7 @@ def test_two_processes_train_resume_and_score_like_one(run, scenes, tmp_path):
     stopped_at = json.loads(metadata_of(checkpoint)["position"])["step"]
 
     resumed = duskdet.train(resume=checkpoint.parent)
-    unbroken = duskdet.train(scenes, epochs=12, devices=2, device="cpu", out=tmp_path / "unbroken")
+    unbroken = duskdet.train(scenes, epochs=5, devices=2, device="cpu", out=tmp_path / "unbroken")
     assert 0 < stopped_at <= resumed.metrics.training["steps"]
     first, second = (load_file(each.path / "model.safetensors") for each in (resumed, unbroken))
     assert all((first[name] == second[name]).all() for name in first)

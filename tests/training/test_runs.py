@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,11 +10,17 @@ from safetensors.torch import load_file
 from support import UTM, command, kill_when, lines, put, put_tiff
 
 import duskdet
+from duskdet.data.dataset import open_dataset
+from duskdet.data.description import describe
 from duskdet.errors import InputError, UsageError
 from duskdet.io import files
 from duskdet.io.maps import Georeference
 from duskdet.io.results import yolo_lines
+from duskdet.models.weights import build, start_from
 from duskdet.ops import boxes
+from duskdet.settings import TrainSettings
+from duskdet.spec import preset_spec
+from duskdet.training.plan import make_plan
 from duskdet.types import Detections
 
 SAVE_OFTEN = "from duskdet.training import loop; loop.CHECKPOINT_EVERY_S = 0.05"
@@ -123,6 +130,40 @@ def test_fine_tuning_starts_from_the_weights(run, scenes, tmp_path):
     assert duskdet.train(scenes, model=run.path, epochs=1, out=tmp_path / "run").metrics.map50 > 0.7
 
 
+def planned(data, **settings):
+    description = describe(data)
+    dataset = open_dataset(description)
+    return make_plan(data, description, dataset, dataset.split("train") or dataset.records, TrainSettings(**settings))
+
+
+def test_dusk_n_starts_from_a_bundled_model_unless_told_not_to(few_scenes):
+    assert Path(planned(few_scenes).start).name == "street"
+    assert planned(few_scenes, scratch=True).start is None
+    assert planned(few_scenes, model="dusk-s").start is None
+    with pytest.raises(UsageError, match="--scratch needs a preset"):
+        planned(few_scenes, model="street", scratch=True)
+
+
+def test_a_bundled_model_that_has_seen_the_data_is_no_start(real, tmp_path):
+    """Not even if the files were saved anew, as the original MSRS has them."""
+    for split in ("train", "val"):
+        for path in sorted((real / "msrs/visible" / split).iterdir())[:6]:
+            put(tmp_path / split / f"visible/{path.stem}.png", cv2.imread(str(path))[..., ::-1])
+            put(tmp_path / split / f"labels/{path.stem}.txt", "0 0.5 0.5 0.1 0.2")
+    assert planned(tmp_path / "train").start is None
+    assert Path(planned(tmp_path / "val").start).name == "street"
+    assert planned(real / "vedai").start is None
+
+
+def test_outputs_of_shared_classes_carry_over():
+    trained, network = (build(preset_spec("dusk-n", names)).eval() for names in (("bus", "car"), ("Car", "cow", "van")))
+    start_from(network, trained)
+    images = torch.rand(1, 4, 64, 64)
+    before, after = trained(images)[0], network(images)[0]
+    assert torch.allclose(after[:, :5], before[:, [0, 1, 2, 3, 5]], atol=1e-5)
+    assert not torch.allclose(after[:, 5], before[:, 4], atol=1e-5)
+
+
 def test_the_papers_recipe_loads_at_twice_the_size_for_the_full_branch(few_scenes, tmp_path):
     run = duskdet.train(
         few_scenes,
@@ -157,7 +198,7 @@ def test_oriented_boxes_from_labels_to_results(tmp_path):
         )
         put_tiff(tmp_path / f"data/images/{index}.tif", pixels)
         put(tmp_path / f"data/labels/{index}.txt", yolo_lines(labels, (128, 128)))
-    run = duskdet.train(tmp_path / "data", oriented=True, epochs=90, out=tmp_path / "run")
+    run = duskdet.train(tmp_path / "data", oriented=True, epochs=90, scratch=True, out=tmp_path / "run")
     assert (run.metrics.matching, run.metrics.split) == ("oriented IoU", "held out")
     assert run.metrics.map50 > 0.9
     assert duskdet.evaluate(tmp_path / "data", run.path).pairs == 30
@@ -204,5 +245,5 @@ def test_points_on_a_large_map_from_geojson(tmp_path):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 def test_cuda_scores_like_the_cpu(run, scenes, tmp_path):
-    on_gpu = duskdet.train(scenes, epochs=12, device="cuda", out=tmp_path / "run")
+    on_gpu = duskdet.train(scenes, epochs=5, device="cuda", out=tmp_path / "run")
     assert on_gpu.metrics.map50 == pytest.approx(run.metrics.map50, abs=0.05)

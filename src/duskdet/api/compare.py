@@ -21,6 +21,7 @@ from duskdet.io.model_files import SETTINGS
 from duskdet.io.pairs import read_pair
 from duskdet.ops.preprocess import prepare
 from duskdet.settings import benchmark
+from duskdet.spec import PRESETS
 from duskdet.types import Pair
 
 _JOB = "comparison.json"
@@ -73,6 +74,8 @@ def compare(
             for model in models:
                 path = folder / (f"{names[model]}-seed{seed}" + (f"-fold{fold}" if folds else ""))
                 own: dict[str, Any] = options | {"model": model, "seed": seed, "fold": fold}
+                # Only dusk-n has bundled weights to start from, which would be no fair comparison.
+                own["scratch"] = model in PRESETS
                 run = train(resume=path) if (path / SETTINGS).exists() else train(data, out=path, **own)
                 assert run is not None
                 runs[model].append(run)

@@ -37,7 +37,7 @@ def info(model: str | Path | None = None) -> Info:
         return Info(name=model, **cost(spec), architecture=spec.architecture.model_dump(mode="json"))
     located = locate(model)
     spec = spec_of_weights(located.weights) if located.weights else load(model).spec
-    stored = spec.model_dump(mode="json", exclude={"trained_on"})
+    stored = spec.model_dump(mode="json", exclude={"trained_on", "looks"})
     return Info(stored | (cost(spec) if find_spec("torch") else {"parameters": None, "gflops": None}))
 
 

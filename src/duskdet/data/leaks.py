@@ -1,4 +1,4 @@
-"""Duplicates, and frames that training and validation nearly share."""
+"""Duplicates, frames that training and validation nearly share, and images that a model has seen."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,17 +6,23 @@ import cv2
 import numpy as np
 
 from duskdet.data.survey import THUMBNAIL
+from duskdet.spec import ModelSpec
 from duskdet.types import Array, Problem, Record
 
 _ALIKE = 0.9
 """Correlation of two thumbnails' detail above which they show the same scene."""
+_SAME_BITS, _LEAST_CONTRAST = 4, 5
+
+
+def _grey(record: Record) -> Array:
+    return np.frombuffer(record.thumbnail, np.uint8).reshape(THUMBNAIL[::-1]).astype(np.float32)
 
 
 def _detail(records: Sequence[Record]) -> Array:
     rows = np.zeros((len(records), THUMBNAIL[0] * THUMBNAIL[1]), np.float32)
     for row, record in zip(rows, records, strict=True):
         if record.thumbnail:
-            grey = np.frombuffer(record.thumbnail, np.uint8).reshape(THUMBNAIL[::-1]).astype(np.float32)
+            grey = _grey(record)
             row[:] = (grey - cv2.blur(grey, (5, 5))).ravel()
     # The added constant keeps two featureless frames from matching on their noise.
     return rows / np.sqrt((rows**2).sum(1, keepdims=True) + 0.25 * rows.shape[1])
@@ -34,6 +40,21 @@ def lookalikes(records: Sequence[Record], others: Sequence[Record]) -> Iterator[
                 yield record, by_digest[record.digest]
             elif likeness[best := int(likeness.argmax())] > _ALIKE:
                 yield record, others[best]
+
+
+def looks(records: Sequence[Record]) -> Array:
+    """A 64-bit perceptual hash of each record that shows enough: the signs of its lowest spatial frequencies."""
+    greys = [_grey(record) for record in records if record.thumbnail]
+    signs = [cv2.dct(grey)[1:9, 1:9] > 0 for grey in greys if grey.std() > _LEAST_CONTRAST]
+    return np.packbits(np.array(signs, bool).reshape(-1, 64), axis=1).view(">u8").ravel().astype(np.uint64)
+
+
+def any_seen(records: Sequence[Record], spec: ModelSpec) -> bool:
+    """Whether the model was trained on any of these images, be it under another name, size or compression."""
+    if set(spec.trained_on.split()) & {record.digest for record in records}:
+        return True
+    own = looks(records)
+    return any((np.bitwise_count(own ^ np.uint64(int(look, 16))) <= _SAME_BITS).any() for look in spec.looks.split())
 
 
 def find_leaks(records: Sequence[Record]) -> list[Problem]:

@@ -61,6 +61,8 @@ def candidates(graph: onnx.ModelProto, spec: ModelSpec, batches: Sequence[Array]
                     per_channel=True,
                     # 7-bit weights, because processors without VNNI overflow on 8.
                     reduce_range=True,
+                    # Each range is the mean of the batches' extremes, so that one outlier does not coarsen all values.
+                    extra_options={"CalibMovingAverage": True},
                     activation_type=quantization.QuantType.QUInt8,
                     weight_type=quantization.QuantType.QInt8,
                 )

@@ -17,6 +17,9 @@ from duskdet.spec import Dusk, ModelSpec
 STRIDE = 4
 UNIT_PX = 20.0
 """The side of the box that an output of 0 stands for."""
+SLOPE_LOGIT, SLOPE_WEIGHT = -2.2, 0.85
+"""Neighbouring objects may share one hill on the heat map, so cells beside a peak count too, at this weight. They must
+score above 0.1, or the background would swamp the suppression."""
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> Conv:
@@ -77,6 +80,19 @@ class DuskNetwork(Network):
         self.output.weight.data *= 0.2
         self.stem[0].get_parameter("conv.weight").data = _stem_start(widths[0])
 
+    @torch.no_grad()
+    def take_outputs(self, trained: "DuskNetwork") -> None:
+        """Copy the rows of the output layer that mean the same in both: the box's, and those of shared classes."""
+        known = {name: row for row, name in enumerate(trained._output_names())}
+        for row, name in enumerate(self._output_names()):
+            if name in known:
+                for own, other in zip(self.output.parameters(), trained.output.parameters(), strict=True):
+                    own.unflatten(0, (-1, 4))[row] = other.unflatten(0, (-1, 4))[known[name]]
+
+    def _output_names(self) -> list[tuple[str, int] | str]:
+        box = [(self.spec.shape, index) for index in range(self.box_channels)]
+        return [*box, *(name.casefold() for name in self.spec.classes)]
+
     def fused(self, images: Tensor) -> Tensor:
         return self.stem(images)
 
@@ -91,9 +107,9 @@ class DuskNetwork(Network):
 
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
         codes, logits = maps[0].float().split([self.box_channels, len(self.spec.classes)], 1)
-        # Only local peaks keep their score. They are found on the logits, where high scores do not tie.
-        peaks = logits >= F.max_pool2d(logits, 3, 1, 1)
-        return self.boxes(tokens(codes), cell_centres(codes) * STRIDE), tokens(logits.sigmoid() * peaks)
+        # Peaks are found on the logits, where scores do not tie.
+        weight = torch.where(logits >= F.max_pool2d(logits, 3, 1, 1), 1.0, (logits > SLOPE_LOGIT) * SLOPE_WEIGHT)
+        return self.boxes(tokens(codes), cell_centres(codes) * STRIDE), tokens(logits.sigmoid() * weight)
 
     def boxes(self, codes: Tensor, points: Tensor) -> Tensor:
         """What the codes (..., box_channels) at these image points stand for."""

@@ -51,7 +51,7 @@ def load_network(path: Path) -> Network:
 
 
 def start_from(network: Network, trained: Network) -> None:
-    """Take over every tensor that fits. The output layers start afresh unless the classes and box kind are the same."""
+    """Take over every tensor that fits. Outputs that meant something else start afresh."""
     own = network.state_dict()
     same_task = (network.spec.classes, network.spec.shape) == (trained.spec.classes, trained.spec.shape)
     outputs = tuple(f"{name}." for name, layer in network.named_modules() if isinstance(layer, Output))
@@ -61,3 +61,5 @@ def start_from(network: Network, trained: Network) -> None:
         if name in own and own[name].shape == tensor.shape and (same_task or not name.startswith(outputs))
     }
     network.load_state_dict(usable, strict=False)
+    if isinstance(network, DuskNetwork) and isinstance(trained, DuskNetwork):
+        network.take_outputs(trained)

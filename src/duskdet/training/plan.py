@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.data import geometry, splits
+from duskdet.data import geometry, leaks, splits
 from duskdet.data.dataset import Dataset, cameras_of, fingerprint
 from duskdet.errors import InputError, UsageError
 from duskdet.io import model_files
+from duskdet.io.rigs import spread
 from duskdet.ops.preprocess import scale_for
 from duskdet.settings import Description, Rule, TrainSettings, benchmark
 from duskdet.spec import PRESETS, STRIDE, Dusk, Esm, ModelSpec, ThermalRule, Versioned, preset_spec
@@ -18,6 +19,7 @@ from duskdet.training.losses.esm import with_fitting_anchors
 from duskdet.types import Record
 
 DEFAULT_MINUTES = 2
+_MOST_LOOKS = 2000
 
 
 class Plan(Versioned):
@@ -29,6 +31,8 @@ class Plan(Versioned):
     fingerprint: str
     from_above: bool
     """Whether the images have no up and down, so that crops may be turned."""
+    start: str | None = None
+    """The model whose weights the run begins with."""
     zoom: int = 1
     """How many times larger than the network's input the images are loaded."""
     rule: Rule = "coco"
@@ -94,8 +98,10 @@ def make_plan(
         ground_m=round(float(np.median(ground)), 4) if ground else None,
         point_radius=dataset.point_radius,
         thermal=ThermalRule(keep_8bit=bool(ground) or published),
-        trained_on=" ".join(sorted({*spec.trained_on.split(), *(record.digest for record in train)})),
     )
+    from_above = bool(ground) or geometry.seen_from_above(train, dataset.shape)
+    start = _start(settings, dataset, from_above)
+    spec = with_images(spec, train, model_files.spec_of_weights(starting_weights(start)) if start else spec)
     train = as_learnt(train, spec)
     spec = geometry.with_geometry(
         spec, train, settings.pixel_scale or (1 if published or dataset.shape == "points" else None)
@@ -124,7 +130,8 @@ def make_plan(
         ),
         spec=spec,
         fingerprint=fingerprint(dataset.records),
-        from_above=bool(ground) or geometry.seen_from_above(train, dataset.shape),
+        from_above=from_above,
+        start=start,
         zoom=zoom,
         rule=protocol.rule if protocol else "coco",
     )
@@ -138,9 +145,27 @@ def as_learnt(records: Sequence[Record], spec: ModelSpec) -> list[Record]:
     ]
 
 
-def starting_weights(model: str) -> Path | None:
-    if model in PRESETS:
-        return None
+def with_images(spec: ModelSpec, train: Sequence[Record], before: ModelSpec) -> ModelSpec:
+    """A model has seen its own training images, and those of the model that it started from."""
+    digests = {*before.trained_on.split(), *(record.digest for record in train)}
+    looks = {*before.looks.split(), *(f"{look:x}" for look in leaks.looks(spread(train, _MOST_LOOKS)))}
+    return spec.but(trained_on=" ".join(sorted(digests)), looks=" ".join(sorted(looks)))
+
+
+def _start(settings: TrainSettings, dataset: Dataset, from_above: bool) -> str | None:
+    """dusk-n starts from `street`, unless that is no help or has seen the data, which would flatter the score."""
+    if settings.model not in PRESETS:
+        if settings.scratch:
+            raise UsageError(f"--scratch needs a preset, and {settings.model} is a trained model")
+        return settings.model
+    # By its full path, as a run folder of the same name would otherwise take its place.
+    street = str(model_files.BUNDLED / "street")
+    spec = model_files.spec_of_weights(starting_weights(street))
+    helps = PRESETS[settings.model] == spec.architecture and not from_above
+    return street if helps and not settings.scratch and not leaks.any_seen(dataset.records, spec) else None
+
+
+def starting_weights(model: str) -> Path:
     weights = model_files.locate(model).weights
     if weights is None:
         raise InputError(model, "is an export; fine-tuning needs the run folder or its model.safetensors")
@@ -148,7 +173,7 @@ def starting_weights(model: str) -> Path | None:
 
 
 def _starting_spec(settings: TrainSettings, dataset: Dataset) -> ModelSpec:
-    weights = starting_weights(settings.model)
+    weights = None if settings.model in PRESETS else starting_weights(settings.model)
     spec = model_files.spec_of_weights(weights) if weights else preset_spec(settings.model, dataset.classes)
     switches = {name: value for name in ("fusion", "reconstruction", "levels") if (value := getattr(settings, name))}
     if switches and not isinstance(spec.architecture, Esm):

@@ -66,8 +66,8 @@ def run(plan: Plan, train: list[Record], trial: Trial, folder: Path) -> State:
     resuming = (folder / CHECKPOINT).exists()
     torch.manual_seed(settings.seed)
     network = build(spec)
-    if not resuming and (weights := starting_weights(settings.model)):
-        start_from(network, load_network(weights))
+    if not resuming and plan.start:
+        start_from(network, load_network(starting_weights(plan.start)))
     objective = Objective(network, published, plan.zoom, bfloat16).to(fabric.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     recipe: FastRecipe | PaperRecipe
     if published:
@@ -83,8 +83,9 @@ def run(plan: Plan, train: list[Record], trial: Trial, folder: Path) -> State:
 
     if fabric.is_global_zero:
         log.info(
-            "Training %s on %d pairs for %s (%s, %s; pixel scale %s; crops of %d px)",
+            "Training %s from %s on %d pairs for %s (%s, %s; pixel scale %s; crops of %d px)",
             spec.name,
+            Path(plan.start).name if plan.start else "scratch",
             len(train),
             f"{settings.epochs} epochs" if settings.epochs else f"{settings.minutes:g} min",
             device if fabric.world_size == 1 else f"{fabric.world_size} x {device}",

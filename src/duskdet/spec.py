@@ -40,7 +40,7 @@ class Versioned(Frozen):
     def parse(cls, text: str | bytes, source: Path) -> Self:
         try:
             stored = json.loads(text)
-            if isinstance(stored, dict) and stored.get("format_version", 1) != 1:
+            if isinstance(stored, dict) and stored.get("format_version", 1) not in (1, "1"):
                 raise InputError(source, f"has format version {stored['format_version']}; upgrade duskdet to open it")
             return cls.model_validate(stored)
         except ValidationError as error:

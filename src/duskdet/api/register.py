@@ -76,7 +76,7 @@ def _picked(path: Path) -> tuple[Array, Array]:
         for line, cells in enumerate(
             csv.reader(text.splitlines(), delimiter=max(",;\t", key=text.partition("\n")[0].count)), 1
         )
-        if any(cells)
+        if "".join(cells).strip()
     ]
     header = [cell.strip().lower() for cell in rows[0][1]] if rows else []
     if not set(_POINT_COLUMNS) <= set(header):

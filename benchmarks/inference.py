@@ -13,13 +13,21 @@ import duskdet
 from duskdet.io import video
 from duskdet.io.pairs import as_pair
 
+RUNTIMES = {"onnx": ("onnxruntime", "float32"), "openvino": ("auto", "bfloat16"), "openvino-int8": ("openvino", "int8")}
+"""The peer's, and ours in the same precision."""
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="+", choices=["arrays", "folder", "track"])
 parser.add_argument("--model", default="street")
 parser.add_argument("--peer-weights", required=True, help="a trained four-channel YOLO11n, from training.py")
+parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=RUNTIMES, help="for arrays")
 args = parser.parse_args()
 for_the_peer("msrs")
 pairs = [as_pair(*paths) for paths in unseen_pairs()]
+
+
+def flags(size, runtime="openvino-int8", model=args.peer_weights):
+    return ["--work", WORK, "--model", model, "--runtime", runtime, "--size", size]
 
 
 def our_round(detector):
@@ -33,26 +41,10 @@ def our_round(detector):
 
 def arrays():
     np.save(WORK / "arrays.npy", [np.dstack([pair.visible, pair.infrared]) for pair in pairs])
-    for theirs, ours in {
-        "onnx": ("onnxruntime", "float32"),
-        "openvino": ("auto", "bfloat16"),
-        "openvino-int8": ("openvino", "int8"),
-    }.items():
-        detector = duskdet.load(args.model, *ours)
+    for theirs in args.runtimes:
+        detector = duskdet.load(args.model, *RUNTIMES[theirs])
         for model, size in ((args.peer_weights, 640), ("yolo26n", 640), (args.peer_weights, 320), ("yolo26n", 320)):
-            command = [
-                *PEER,
-                "latency",
-                WORK / "arrays.npy",
-                "--work",
-                WORK,
-                "--model",
-                model,
-                "--runtime",
-                theirs,
-                "--size",
-                size,
-            ]
+            command = [*PEER, "latency", WORK / "arrays.npy", *flags(size, theirs, model)]
             with subprocess.Popen(
                 map(str, command), stdin=-1, stdout=-1, stderr=subprocess.DEVNULL, text=True
             ) as process:
@@ -85,19 +77,7 @@ def folder():
         duskdet.predict(data / "visible", data / "infrared", model=args.model, out=fresh("a.jsonl"))
         print(f"{count} pairs: command {seconds:.2f} s, {peak:.0f} MB; Python {time.perf_counter() - start:.2f} s")
         for size in (640, 320):
-            other, other_peak, _ = timed(
-                *PEER,
-                "folder",
-                data,
-                "--work",
-                WORK,
-                "--model",
-                args.peer_weights,
-                "--size",
-                size,
-                "--runtime",
-                "openvino-int8",
-            )
+            other, other_peak, _ = timed(*PEER, "folder", data, *flags(size))
             print(f"  peer at {size}: {other:.2f} s, {other_peak:.0f} MB; {other / seconds:.1f}x", flush=True)
 
 
@@ -113,18 +93,7 @@ def track():
         seconds, peak, _ = timed(*DUSKDET, "track", *sources, "--out", fresh("a.jsonl"))
         print(f"{frames} frames: {frames / seconds:.0f} pairs/s with start-up, {peak:.0f} MB")
         for size in (640, 320) if frames == 1000 else ():
-            other = peer(
-                "track",
-                clip,
-                "--work",
-                WORK,
-                "--model",
-                args.peer_weights,
-                "--size",
-                size,
-                "--runtime",
-                "openvino-int8",
-            )
+            other = peer("track", clip, *flags(size))
             print(f"  peer at {size}: {other['pairs_per_second']:.0f} pairs/s without start-up", flush=True)
 
 

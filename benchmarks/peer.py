@@ -23,6 +23,15 @@ from ultralytics.nn.tasks import DetectionModel
 
 THREADS = len(os.sched_getaffinity(0))
 
+if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":
+    # OpenVINO would still choose bfloat16, and fail.
+    import openvino
+
+    compile_model = openvino.Core.compile_model
+    openvino.Core.compile_model = lambda core, model, device_name, config: compile_model(
+        core, model, "CPU", config | {"INFERENCE_PRECISION_HINT": "f32"}
+    )
+
 
 def train(args):
     """Train from scratch, then write the detections on the validation images."""

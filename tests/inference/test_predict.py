@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -241,3 +242,10 @@ def test_a_backend_makes_its_first_call_alone():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(runtimes._first_call_alone(backend), range(4)))
     assert (crowds[0], len(crowds)) == (1, 4)
+
+
+def test_a_processor_held_to_avx2_predicts_in_float32(run, scenes):
+    pair = next((scenes / "visible/val").iterdir())
+    code = f"import duskdet; d = duskdet.load({str(run.path)!r}); d.predict({str(pair)!r}); print(d.precision)"
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=capped, text=True).strip() == "float32"

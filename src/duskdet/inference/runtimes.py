@@ -168,11 +168,17 @@ def read_openvino(path: Path) -> tuple[Any, dict[str, str]]:
     return model, {key: model.get_rt_info(["framework", key]).astype(str) for key in present}
 
 
+def _has_bfloat16() -> bool:
+    """OpenVINO offers it even where the user has held its kernels to older instructions, and then cannot compile."""
+    most = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
+    allowed = any(word in most for word in ("ALL", "DEFAULT", "16", "AMX", "AVX10"))
+    return allowed and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
 def _openvino(path: Path, bfloat16: bool, threads: int) -> Engine:
     model, metadata = read_openvino(path)
-    native = "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     # Left alone, OpenVINO takes float16 on Arm, and bfloat16 between INT8 layers: neither was checked.
-    chosen = "int8" if INT8_KEY in metadata else "bfloat16" if native and bfloat16 else "float32"
+    chosen = "int8" if INT8_KEY in metadata else "bfloat16" if bfloat16 and _has_bfloat16() else "float32"
     hint = "bf16" if chosen == "bfloat16" else "f32"
     return Engine(
         spec_from(metadata, path),

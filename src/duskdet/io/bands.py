@@ -61,6 +61,8 @@ class Bands:
 
     def visible(self) -> Array:
         self._check_count()
+        if self.pixels.dtype == np.uint8 and self.pixels.shape[2] == 4:
+            return cv2.cvtColor(self.pixels, cv2.COLOR_RGBA2RGB)
         colours = self.pixels[..., :3] if self.pixels.shape[2] >= 3 else self.pixels[..., :1].repeat(3, axis=2)
         return np.ascontiguousarray(thermal.scale_visible(colours, self.white))
 

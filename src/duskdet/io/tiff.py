@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import cv2
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, Resampling
@@ -131,7 +132,8 @@ class Tiff:
             if self.source.colorinterp[0] == ColorInterp.palette:
                 colours = self.source.colormap(1)
                 return np.array([colours[index][:3] for index in range(len(colours))], np.uint8)[planes[0]]
-        pixels = np.stack(planes, axis=-1)
+        # NumPy moves interleaved bytes one at a time, which would take longer than the network.
+        pixels = np.atleast_3d(cv2.merge(planes)) if planes[0].dtype == np.uint8 else np.stack(planes, axis=-1)
         if self._fill is not None and (missing := (pixels == self._fill).all(2)).any():
             if pixels.dtype != np.uint8:
                 pixels = pixels.astype(np.float32)

@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 from support import command, put
 
 import duskdet
+from duskdet.report import summary
 
 NASTY = "</script><script>window.ran=1</script>"
 NASTY_FILE = "<img src=x onerror=window.ran=1>"
@@ -99,3 +100,10 @@ def test_compare_tabulates_and_does_only_what_is_missing(few_scenes, tmp_path, c
     assert visit(out / "report.html").locator(".scene").count() == 4
     assert command("compare", few_scenes, "--models", "dusk-n", "--epochs", 3, "--out", out) == 1
     assert "<table>" in first._repr_html_()
+
+
+@pytest.mark.parametrize(("interval", "verdict"), [((0.79, 0.81), "helps"), ((0.7, 0.9), "may help")])
+def test_a_gain_within_the_noise_is_not_claimed(run, interval, verdict):
+    cameras = {name: {"map50": score} for name, score in (("both", 0.8), ("visible", 0.78), ("infrared", 0.5))}
+    said = summary.sentences(run.metrics | {"interval": interval, "cameras": cameras})
+    assert said[2].startswith(f"The second camera {verdict}: infrared adds 2.0 points")

@@ -12,7 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
+from matplotlib.ticker import LogLocator, ScalarFormatter
 
 from duskdet.types import Array
 
@@ -90,6 +90,8 @@ def sizes(chart: Chart, by_class: Mapping[str, Array]) -> Chart:
     with _drawing(chart, "object size (px)", "objects") as axes:
         handles = [axes.stairs(np.histogram(values, edges)[0], edges, linewidth=1.6) for values in shown.values()]
         axes.set_xscale("log", base=2)
+        if edges[-1] < 16 * edges[0]:
+            axes.xaxis.set_major_locator(LogLocator(2, (1, 1.5)))
         axes.xaxis.set_major_formatter(ScalarFormatter())
         axes.legend(handles, map(_short, shown), fontsize=9)
     return chart

@@ -29,8 +29,12 @@ def sentences(metrics: dict[str, Any]) -> list[str]:
         both, visible, infrared = (cameras[camera][key] for camera in ("both", "visible", "infrared"))
         better, other = ("visible", "infrared") if visible >= infrared else ("infrared", "visible")
         gain = both - max(visible, infrared)
-        if gain > _NOISE:
-            verdict = f"The second camera helps: {other} adds {percent(gain)} points to {better} alone"
+        added = f"{other} adds {percent(gain)} points to {better} alone"
+        # A quarter of the interval is about one standard error.
+        if gain > max(_NOISE, (high - low) / 4):
+            verdict = f"The second camera helps: {added}"
+        elif gain > _NOISE:
+            verdict = f"The second camera may help: {added}, which on so few pairs could be chance"
         else:
             verdict = (
                 f"The second camera does not help here: {better} alone does {'better' if gain < -_NOISE else 'as well'}"

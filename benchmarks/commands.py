@@ -21,7 +21,7 @@ TRAINING_MINUTES = 0.05
 
 
 def windows(count):
-    """Different labelled windows of the M3FD sample, which no default was tuned on."""
+    """Different labelled windows of the M3FD sample, on which no speed was tuned."""
     folder, source = fresh(f"windows-{count}"), open_dataset(describe(DATA / "native/m3fd"))
     pairs, random = [read_pair(record.files) for record in source.records], np.random.default_rng(0)
     for kind in ("visible", "infrared", "labels"):

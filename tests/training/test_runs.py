@@ -128,6 +128,7 @@ def test_one_camera_alone_trains_and_predicts(few_scenes, tmp_path):
 
 def test_fine_tuning_starts_from_the_weights(run, scenes, tmp_path):
     assert duskdet.train(scenes, model=run.path, epochs=1, out=tmp_path / "run").metrics.map50 > 0.7
+    assert json.loads((tmp_path / "run/settings.json").read_text())["start"] == str(run.path.resolve())
 
 
 def planned(data, **settings):

@@ -11,7 +11,10 @@ from duskdet.types import Array, Problem, Record
 
 _ALIKE = 0.9
 """Correlation of two thumbnails' detail above which they show the same scene."""
-_SAME_BITS, _LEAST_CONTRAST = 4, 5
+_SAME_BITS = 4
+"""Perceptual hashes that differ in no more bits are of one image."""
+_LEAST_CONTRAST = 5
+"""In grey levels. The hash of a plainer thumbnail is noise."""
 
 
 def _grey(record: Record) -> Array:

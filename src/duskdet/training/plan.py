@@ -101,7 +101,7 @@ def make_plan(
     )
     from_above = bool(ground) or geometry.seen_from_above(train, dataset.shape)
     start = _start(settings, dataset, from_above)
-    spec = with_images(spec, train, model_files.spec_of_weights(starting_weights(start)) if start else spec)
+    spec = _with_images(spec, train, _stored_spec(start) if start else spec)
     train = as_learnt(train, spec)
     spec = geometry.with_geometry(
         spec, train, settings.pixel_scale or (1 if published or dataset.shape == "points" else None)
@@ -145,7 +145,7 @@ def as_learnt(records: Sequence[Record], spec: ModelSpec) -> list[Record]:
     ]
 
 
-def with_images(spec: ModelSpec, train: Sequence[Record], before: ModelSpec) -> ModelSpec:
+def _with_images(spec: ModelSpec, train: Sequence[Record], before: ModelSpec) -> ModelSpec:
     """A model has seen its own training images, and those of the model that it started from."""
     digests = {*before.trained_on.split(), *(record.digest for record in train)}
     looks = {*before.looks.split(), *(f"{look:x}" for look in leaks.looks(spread(train, _MOST_LOOKS)))}
@@ -158,11 +158,13 @@ def _start(settings: TrainSettings, dataset: Dataset, from_above: bool) -> str |
         if settings.scratch:
             raise UsageError(f"--scratch needs a preset, and {settings.model} is a trained model")
         return settings.model
+    if settings.scratch or from_above:
+        return None
     # By its full path, as a run folder of the same name would otherwise take its place.
     street = str(model_files.BUNDLED / "street")
-    spec = model_files.spec_of_weights(starting_weights(street))
-    helps = PRESETS[settings.model] == spec.architecture and not from_above
-    return street if helps and not settings.scratch and not leaks.any_seen(dataset.records, spec) else None
+    spec = _stored_spec(street)
+    fits = PRESETS[settings.model] == spec.architecture
+    return street if fits and not leaks.any_seen(dataset.records, spec) else None
 
 
 def starting_weights(model: str) -> Path:
@@ -172,9 +174,12 @@ def starting_weights(model: str) -> Path:
     return weights
 
 
+def _stored_spec(model: str) -> ModelSpec:
+    return model_files.spec_of_weights(starting_weights(model))
+
+
 def _starting_spec(settings: TrainSettings, dataset: Dataset) -> ModelSpec:
-    weights = None if settings.model in PRESETS else starting_weights(settings.model)
-    spec = model_files.spec_of_weights(weights) if weights else preset_spec(settings.model, dataset.classes)
+    spec = preset_spec(settings.model, dataset.classes) if settings.model in PRESETS else _stored_spec(settings.model)
     switches = {name: value for name in ("fusion", "reconstruction", "levels") if (value := getattr(settings, name))}
     if switches and not isinstance(spec.architecture, Esm):
         raise UsageError(f"--{next(iter(switches))} applies to the ESM models only")

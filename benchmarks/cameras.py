@@ -10,10 +10,10 @@ import numpy as np
 from common import DATA, HERE, dataset, fresh
 
 import duskdet
+from duskdet.cameras import registration
+from duskdet.cameras.edges import View
+from duskdet.cameras.pairs import read_pair
 from duskdet.errors import UnsureError
-from duskdet.io.pairs import read_pair
-from duskdet.ops import registration
-from duskdet.ops.edges import View
 from duskdet.types import Pair
 
 sys.path.insert(0, str(HERE.parent / "tests"))

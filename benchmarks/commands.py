@@ -10,11 +10,11 @@ import numpy as np
 from common import DATA, DUSKDET, fresh, timed
 
 import duskdet
-from duskdet.data.dataset import open_dataset
-from duskdet.data.description import describe
-from duskdet.io.pairs import read_pair
-from duskdet.io.results import yolo_lines
+from duskdet.cameras.pairs import read_pair
+from duskdet.datasets.dataset import open_dataset
+from duskdet.datasets.description import describe
 from duskdet.ops import boxes
+from duskdet.results.writers import yolo_lines
 
 WIDTH, HEIGHT = 640, 480
 TRAINING_MINUTES = 0.05

@@ -11,10 +11,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from duskdet.data.dataset import open_dataset
-from duskdet.data.description import describe
-from duskdet.io.pairs import read_pair
-from duskdet.io.results import yolo_lines
+from duskdet.cameras.pairs import read_pair
+from duskdet.datasets.dataset import open_dataset
+from duskdet.datasets.description import describe
+from duskdet.results.writers import yolo_lines
 from duskdet.types import Detections
 
 HERE = Path(__file__).resolve().parent

@@ -6,7 +6,7 @@ import json
 from common import DATA, WORK, fresh
 
 import duskdet
-from duskdet.io.rigs import spread
+from duskdet.ops.sampling import evenly_spaced
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--minutes", type=float, default=0.5)
@@ -17,7 +17,7 @@ args = parser.parse_args()
 def fifty(name):
     """The data set with 50 of its training pairs, in one class."""
     listed, described = WORK / f"{name}-50.txt", WORK / f"{name}-50.yaml"
-    listed.write_text("\n".join(spread((DATA / name / "train.txt").read_text().split(), 50)))
+    listed.write_text("\n".join(evenly_spaced((DATA / name / "train.txt").read_text().split(), 50)))
     settings = {"path": str(DATA / name), "classes": {"*": "object"}, "train": str(listed), "val": "val.txt"}
     described.write_text(json.dumps(settings))
     return described

@@ -10,8 +10,8 @@ import numpy as np
 from common import DUSKDET, PEER, WORK, for_the_peer, fresh, linked_folder, peer, timed, unseen_pairs
 
 import duskdet
-from duskdet.io import video
-from duskdet.io.pairs import as_pair
+from duskdet.cameras.pairs import as_pair
+from duskdet.tracking import video
 
 RUNTIMES = {"onnx": ("onnxruntime", "float32"), "openvino": ("auto", "bfloat16"), "openvino-int8": ("openvino", "int8")}
 """The peer's, and ours in the same precision."""

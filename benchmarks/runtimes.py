@@ -8,7 +8,7 @@ from statistics import median
 from common import DATA, fresh, unseen_pairs
 
 import duskdet
-from duskdet.io.pairs import as_pair
+from duskdet.cameras.pairs import as_pair
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model")

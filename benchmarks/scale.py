@@ -8,7 +8,7 @@ import rasterio
 from common import DATA, DUSKDET, WORK, fresh, linked_folder, peer, timed
 
 import duskdet
-from duskdet.inference.search import search
+from duskdet.inference.infer import infer
 from duskdet.ops import boxes
 from duskdet.ops.preprocess import prepare
 from duskdet.types import Pair
@@ -38,7 +38,7 @@ def maps():
             print("  SAHI, from pixels in memory:", peer("sliced", WORK / "map.npy", "--work", WORK), flush=True)
     pixels, detector = rasterio.open(aerial(3000)).read().transpose(1, 2, 0), duskdet.load("trees")
     canvas, spec = prepare(Pair(pixels[..., :3].copy(), pixels[..., 3].copy()), detector.spec), detector.spec
-    whole, tiled = (search(canvas, detector.engine.start(False), spec, spec.min_score, side) for side in (3000, None))
+    whole, tiled = (infer(canvas, detector.engine.start(False), spec, spec.min_score, side) for side in (3000, None))
     first, second = boxes.touching(whole.xyxy, tiled.xyxy)
     shared = len(set(first[boxes.overlaps(whole[first], tiled[second]) > 0.8]))
     print(f"untiled {len(whole)}, tiled {len(tiled)}, the same {100 * shared / max(len(whole), len(tiled)):.2f}%")

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 import duskdet
-from duskdet.data.scenes import write_scenes
+from duskdet.datasets.scenes import write_scenes
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

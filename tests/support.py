@@ -11,9 +11,9 @@ import rasterio
 from rasterio.transform import from_origin
 
 from duskdet import cli
-from duskdet.data.dataset import open_dataset
-from duskdet.data.description import describe
-from duskdet.data.scenes import scene
+from duskdet.datasets.dataset import open_dataset
+from duskdet.datasets.description import describe
+from duskdet.datasets.scenes import scene
 from duskdet.ops import boxes
 from duskdet.types import Detections
 

@@ -5,7 +5,7 @@ import pytest
 from support import command, noise, put
 
 import duskdet
-from duskdet.io.model_files import BUNDLED
+from duskdet.model_files import BUNDLED
 
 
 @pytest.mark.parametrize(

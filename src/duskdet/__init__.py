@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from duskdet.api.evaluate import evaluate
     from duskdet.api.export import export
     from duskdet.api.info import info
-    from duskdet.api.predict import load, predict, stream
+    from duskdet.api.load import load
+    from duskdet.api.predict import predict, stream
     from duskdet.api.register import register
     from duskdet.api.track import track, track_stream
     from duskdet.api.train import train
@@ -25,6 +26,7 @@ __all__ = [
     "DuskdetError",
     "check",
     "compare",
+    "convert",
     "demo",
     "evaluate",
     "export",
@@ -32,7 +34,9 @@ __all__ = [
     "load",
     "predict",
     "register",
+    "review",
     "stream",
+    "survey",
     "track",
     "track_stream",
     "train",
@@ -41,7 +45,6 @@ _HOMES = {
     "Detections": "types",
     "Detector": "inference.detector",
     "DuskdetError": "errors",
-    "load": "api.predict",
     "stream": "api.predict",
     "track_stream": "api.track",
 }

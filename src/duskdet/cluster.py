@@ -14,8 +14,8 @@ from duskdet.errors import DuskdetError, require
 from duskdet.inference.batch import Task
 from duskdet.inference.detector import Detector
 from duskdet.inference.runtimes import open_engine
-from duskdet.io.model_files import locate
 from duskdet.machine import cores
+from duskdet.model_files import locate
 from duskdet.types import PairFiles
 
 _UNITS_PER_BLOCK = 16

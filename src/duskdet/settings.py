@@ -1,6 +1,5 @@
-"""What users can set, each declared once: training settings, data descriptions and the papers' protocols."""
+"""What users can set, each declared once."""
 
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -11,82 +10,8 @@ from duskdet.types import Camera
 Rule = Literal["coco", "v5", "ramp", "cliff", "all-point"]
 Runtime = Literal["auto", "torch", "onnxruntime", "openvino"]
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
-LabelFormat = Literal["yolo", "dota", "vedai", "voc", "coco", "points", "geojson"]
 ProtocolName = Literal["vedai-isdg", "vedai-esm", "dronevehicle-esm", "m3fd-isdg", "llvip-isdg"]
 Fold = Annotated[int, Field(ge=1, le=10)]
-
-
-class Description(Frozen):
-    """What a data folder cannot say about itself. Paths are relative to `path`."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    path: Path = Path()
-    visible: str | None = None
-    """A folder or a pattern such as `*_W.JPG`; likewise `infrared`, `stacked` and `labels`."""
-    infrared: str | None = None
-    stacked: str | None = None
-    labels: str | None = None
-    format: LabelFormat | None = None
-    names: list[str] | dict[int, str] | None = None
-    """The class of each number in YOLO labels."""
-    classes: dict[str, Annotated[str, Field(min_length=1)] | None] = Field(default_factory=dict)
-    """Old name to new name, or to null to drop the class. `*` stands for all others."""
-    labels_from: Camera | None = None
-    rig: str | None = None
-    """A rig file, or `aligned`."""
-    train: str | None = None
-    """A folder, or a file that lists ids; likewise `val` and `test`."""
-    val: str | None = None
-    test: str | None = None
-    fold: Fold = 1
-    resolution: Literal[512, 1024] | None = None
-    point_radius: PositiveFloat | None = None
-    held_out: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Ignore given splits, and hold out this share by a seeded shuffle, as some papers do."""
-
-
-class Benchmark(Frozen):
-    """How a paper uses a public data set."""
-
-    description: Description = Description()
-    image_size: int | None
-    rule: Rule
-    split: str
-    train_resolution: Literal[1024] | None = None
-    models: tuple[str, ...]
-    """The rows of the paper's table that duskdet implements."""
-
-
-_VEDAI_EIGHT: dict[str, str | None] = {"plane": None, "motorcycle": None, "bus": None}
-_ISDG_ROWS = ("isdg-baseline", "isdg-net")
-_ISDG_ABLATION = ("isdg-ibc", "isdg-sasd", "isdg-dysparse", "isdg-sasd-dysparse", "isdg-ibc-dysparse", "isdg-ibc-sasd")
-_ESM_ROWS = ("esm-yolo", "esm-yolo-plus")
-
-
-def benchmark(name: ProtocolName) -> Benchmark:
-    if name == "vedai-isdg":
-        description = Description(classes=_VEDAI_EIGHT, resolution=512, held_out=311 / 1246)
-        models = (_ISDG_ROWS[0], *_ISDG_ABLATION, _ISDG_ROWS[1])
-        return Benchmark(description=description, image_size=512, rule="ramp", split="val", models=models)
-    if name == "vedai-esm":
-        return Benchmark(
-            description=Description(classes=_VEDAI_EIGHT, resolution=512),
-            image_size=512,
-            rule="v5",
-            split="val",
-            train_resolution=1024,
-            models=("esm-baseline", "esm-stack", "esm-visible", "esm-infrared", *_ESM_ROWS),
-        )
-    if name == "dronevehicle-esm":
-        description = Description(labels_from="infrared", rig="aligned")
-        return Benchmark(description=description, image_size=None, rule="v5", split="test", models=_ESM_ROWS)
-    if name == "m3fd-isdg":
-        description = Description(held_out=0.2, rig="aligned")
-        return Benchmark(description=description, image_size=512, rule="ramp", split="val", models=_ISDG_ROWS)
-    return Benchmark(
-        description=Description(rig="aligned"), image_size=512, rule="ramp", split="test", models=_ISDG_ROWS
-    )
 
 
 class Recipe(Frozen):

@@ -14,7 +14,7 @@ SPEC_KEY = "duskdet"
 STRIDE = 32
 """Every network takes images whose sides are multiples of this."""
 
-Shape = Literal["boxes", "oriented", "points"]
+BoxType = Literal["boxes", "oriented", "points"]
 Fusion = Literal["meaf", "bef", "mf", "stack", "visible", "infrared"]
 Reconstruction = Literal["none", "light", "full"]
 HeadLevels = Literal["4", "4-8-16"]
@@ -25,10 +25,19 @@ Depth = Annotated[int, Field(ge=0, le=16)]
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
-    def but(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
+    def replace(self, **changes: object) -> Self:
+        """A copy with these fields changed, checked like a new value."""
+        stated = {name: getattr(self, name) for name in self.model_fields_set}
+        return self.model_validate(stated | changes)
 
 
 class Versioned(Frozen):
@@ -104,7 +113,7 @@ class ModelSpec(Versioned):
     name: str
     architecture: Architecture
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=2000)]
-    shape: Shape = "boxes"
+    box_type: BoxType = Field(default="boxes", alias="shape")
     cameras: Annotated[tuple[Camera, ...], Field(min_length=1)] = CAMERAS
     pixel_scale: Annotated[float, Field(gt=0, le=8)] = 1.0
     """Network pixels per image pixel."""
@@ -126,7 +135,7 @@ class ModelSpec(Versioned):
     """The threshold with the best F1 on the validation data."""
     trained_on: str = Field(default="", repr=False)
     """Digests of the training images, joined by spaces."""
-    looks: str = Field(default="", repr=False)
+    perceptual_hashes: str = Field(default="", alias="looks", repr=False)
     """Likewise, perceptual hashes of a sample of them, which know an image again in another file format."""
 
 

@@ -5,7 +5,7 @@ from pycocotools.cocoeval import COCOeval
 from scipy.optimize import linear_sum_assignment
 from support import detections, random_boxes
 
-from duskdet.evaluation import study, table
+from duskdet.evaluation import analysis, table
 from duskdet.evaluation.matching import match_boxes, match_points
 from duskdet.evaluation.precision import average_precision
 from duskdet.evaluation.scores import Scored
@@ -104,8 +104,8 @@ def test_threshold_sizes_confusion_and_interval():
     found = detections([[20, 20, 70, 70], [100, 0, 150, 50], [200, 0, 210, 10]], [0.9, 0.7, 0.2], [0, 0, 1])
     scored = Scored.of([found, labels], [labels, labels], ("a", "b"))
     assert 0.7 < scored.best_threshold() <= 0.9
-    assert study.confusion(scored, 0.5) == [[3, 0, 1], [1, 1, 0], [0, 0, 0]]
-    assert {name: (row["objects"], round(row["map50"], 2)) for name, row in study.by_size(scored, 0.5).items()} == {
+    assert analysis.confusion(scored, 0.5) == [[3, 0, 1], [1, 1, 0], [0, 0, 0]]
+    assert {name: (row["objects"], round(row["map50"], 2)) for name, row in analysis.by_size(scored, 0.5).items()} == {
         "under 16 px": (2, 0.5),
         "32 to 96 px": (4, 0.75),
     }

@@ -5,9 +5,9 @@ from onnx import numpy_helper
 from support import command, put
 
 import duskdet
-from duskdet.data.scenes import scene
+from duskdet.datasets.scenes import scene
 from duskdet.exporting import graph, quantise
-from duskdet.inference.search import padded
+from duskdet.inference.infer import padded
 from duskdet.models.weights import load_network
 from duskdet.ops.preprocess import prepare
 

@@ -13,7 +13,7 @@ from shapely.geometry import shape
 from support import UTM, command, lines, mosaic, put_tiff, share_matched
 
 import duskdet
-from duskdet.io import pairs
+from duskdet.cameras import pairs
 
 PIXELS = mosaic(5, 5)
 
@@ -93,7 +93,7 @@ def test_rasters_are_aligned_by_their_coordinates(detector, tmp_path, by_window)
 
 def test_a_finer_map_is_searched_at_the_trained_ground_scale(run, tmp_path):
     detector = duskdet.load(run.path)
-    detector.spec = detector.spec.but(ground_m=0.6)
+    detector.spec = detector.spec.replace(ground_m=0.6)
     part = PIXELS[:288, :768]
     finer = put_tiff(
         tmp_path / "a.tif",
@@ -112,7 +112,7 @@ def test_empty_areas_never_reach_the_network(run, tmp_path, by_window, monkeypat
     sparse[:576, :768] = PIXELS[:576, :768]
     searched = []
     monkeypatch.setattr(
-        "duskdet.inference.search.padded", lambda pixels, spec: searched.append(1) or np.zeros((1, 32, 32, 4), np.uint8)
+        "duskdet.inference.infer.padded", lambda pixels, spec: searched.append(1) or np.zeros((1, 32, 32, 4), np.uint8)
     )
     found_in(duskdet.load(run.path), stacked=put_tiff(tmp_path / "a.tif", sparse, nodata=0, compress="lzw", **UTM))
     assert len(searched) == 1

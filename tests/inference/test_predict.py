@@ -28,12 +28,12 @@ from support import (
 )
 
 import duskdet
-from duskdet.data.scenes import scene
+from duskdet.datasets.scenes import scene
 from duskdet.errors import InputError
 from duskdet.inference import runtimes
-from duskdet.inference.search import search
-from duskdet.io import results
+from duskdet.inference.infer import infer
 from duskdet.ops.preprocess import prepare
+from duskdet.results import writers
 from duskdet.types import Pair
 
 PAIR, LABELS = scene(1000)
@@ -98,7 +98,7 @@ def test_tiled_and_untiled_detections_agree(detector):
         prepare(Pair(pixels[..., :3].copy(), pixels[..., 3].copy()), detector.spec),
         detector.engine.start(False),
     )
-    whole, tiled = (search(canvas, backend, detector.spec, detector.spec.min_score, side) for side in (9999, 512))
+    whole, tiled = (infer(canvas, backend, detector.spec, detector.spec.min_score, side) for side in (9999, 512))
     assert len(whole) > 150
     assert min(share_matched(whole, tiled), share_matched(tiled, whole)) >= 0.99
     assert len(tiled) == pytest.approx(len(whole), rel=0.01)
@@ -213,8 +213,11 @@ def test_written_labels_read_back_as_a_data_set(detector, few_scenes, tmp_path, 
 
 def test_names_stay_text_in_csv(detector, tmp_path):
     found = detections([[0, 0, 1, 1]] * 2, class_id=[0, 1])
-    results.write(
-        tmp_path / "a.csv", "csv", [results.Result("=1+1", (9, 9), [found])], detector.spec.but(classes=("a,b", "@x"))
+    writers.write(
+        tmp_path / "a.csv",
+        "csv",
+        [writers.Result("=1+1", (9, 9), [found])],
+        detector.spec.replace(classes=("a,b", "@x")),
     )
     with (tmp_path / "a.csv").open() as file:
         assert [(row["id"], row["class"]) for row in csv.DictReader(file)] == [("'=1+1", "a,b"), ("'=1+1", "'@x")]

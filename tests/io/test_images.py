@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageOps
 from support import noise, put, put_tiff
 
+from duskdet.cameras.pairs import as_pair
 from duskdet.errors import InputError
 from duskdet.io import images
-from duskdet.io.pairs import as_pair
 
 FOUR = np.dstack([noise(0), noise(1, colour=False)])
 COUNTS = (7000 + 4 * np.add.outer(np.arange(80), np.arange(100))).astype(np.uint16)

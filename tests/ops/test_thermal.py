@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from duskdet.data.scenes import scene
+from duskdet.datasets.scenes import scene
 from duskdet.ops import thermal
 from duskdet.spec import ThermalRule
 

@@ -5,13 +5,13 @@ import pytest
 import torch
 from support import detections, random_boxes
 
-from duskdet.data.batch import Batch
 from duskdet.models.blocks import cell_centres
 from duskdet.ops import boxes
 from duskdet.spec import Esm
+from duskdet.training.batch import Batch
 from duskdet.training.losses import dusk, esm, isdg
 from duskdet.training.losses.targets import Targets, ciou
-from duskdet.training.optimisers import Moment, PaperRecipe, orthogonalise
+from duskdet.training.optimisers import PaperRecipe, Step, orthogonalise
 
 POINTS = cell_centres(torch.zeros(1, 1, 12, 12)) * 8
 
@@ -81,10 +81,10 @@ def test_anchors_are_refitted_only_when_they_do_not_fit():
 
 def test_the_published_schedules():
     linear, cosine = (PaperRecipe(torch.nn.Linear(1, 1), cosine, 24, 40, 1) for cosine in (False, True))
-    assert [linear.rate(Moment(*now)) for now in ((0, 0), (60, 0), (4000, 0.5), (8000, 1))] == pytest.approx(
+    assert [linear.rate(Step(*now)) for now in ((0, 0), (60, 0), (4000, 0.5), (8000, 1))] == pytest.approx(
         [0, 0.005, 0.00505, 1e-4]
     )
-    assert [cosine.rate(Moment(*now)) for now in ((500, 0), (6000, 0.5), (12000, 1))] == pytest.approx(
+    assert [cosine.rate(Step(*now)) for now in ((500, 0), (6000, 0.5), (12000, 1))] == pytest.approx(
         [0.005, 0.006, 0.002]
     )
 

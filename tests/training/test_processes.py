@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 from support import COMMAND
 
 import duskdet
-from duskdet.io.model_files import metadata_of
+from duskdet.model_files import metadata_of
 
 
 def descendants(pid):

@@ -10,14 +10,14 @@ from safetensors.torch import load_file
 from support import UTM, command, kill_when, lines, put, put_tiff
 
 import duskdet
-from duskdet.data.dataset import open_dataset
-from duskdet.data.description import describe
+from duskdet.datasets.dataset import open_dataset
+from duskdet.datasets.description import describe
 from duskdet.errors import InputError, UsageError
 from duskdet.io import files
 from duskdet.io.maps import Georeference
-from duskdet.io.results import yolo_lines
 from duskdet.models.weights import build, start_from
 from duskdet.ops import boxes
+from duskdet.results.writers import yolo_lines
 from duskdet.settings import TrainSettings
 from duskdet.spec import preset_spec
 from duskdet.training.plan import make_plan

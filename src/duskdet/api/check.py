@@ -8,7 +8,7 @@ import numpy as np
 
 from duskdet.api.data import described
 from duskdet.api.outcomes import Figures
-from duskdet.data.dataset import cameras_of, fingerprint, open_dataset
+from duskdet.datasets.dataset import cameras_of, fingerprint, open_dataset
 from duskdet.io import files
 from duskdet.settings import ProtocolName
 
@@ -71,7 +71,7 @@ def check(
             asdict(problem) for problem in sorted(dict.fromkeys(dataset.problems), key=lambda problem: problem.severity)
         ],
         format=dataset.format,
-        shape=dataset.shape,
+        shape=dataset.box_type,
         cameras=list(cameras_of(records)),
         labels_from=dataset.labels_from,
         registered_pairs=sum(bool(record.files.rigs) for record in records),
@@ -79,7 +79,7 @@ def check(
         object_sizes={
             name: np.quantile(sizes[class_id == index], [0.05, 0.5, 0.95]).round(1).tolist()
             for index, name in enumerate(dataset.classes)
-            if dataset.shape != "points" and (class_id == index).any()
+            if dataset.box_type != "points" and (class_id == index).any()
         },
         splits={
             name: {"pairs": len(dataset.split(name)), "objects": dataset.counts(dataset.split(name))} for name in splits
@@ -87,7 +87,7 @@ def check(
         fingerprint=fingerprint(records),
     )
     if report:
-        from duskdet.report import pages
+        from duskdet.web import pages
 
         command = pages.command("check", data, protocol=protocol, rig=rig)
         files.write(Path(report), pages.check_page(dataset, result, result.summary(), result.table(), command))

@@ -8,19 +8,19 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from duskdet.api.data import described, sound
+from duskdet.api.data import described, open_checked
 from duskdet.api.info import cost
 from duskdet.api.outcomes import Figures
 from duskdet.api.train import Run, resolved, train
+from duskdet.cameras.pairs import read_pair
+from duskdet.datasets.protocols import benchmark
 from duskdet.errors import InputError, UsageError
 from duskdet.evaluation import table
-from duskdet.evaluation.trial import Trial
+from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.inference.detector import Detector
 from duskdet.io import files
-from duskdet.io.model_files import SETTINGS
-from duskdet.io.pairs import read_pair
+from duskdet.model_files import SETTINGS
 from duskdet.ops.preprocess import prepare
-from duskdet.settings import benchmark
 from duskdet.spec import PRESETS
 from duskdet.types import Pair
 
@@ -54,7 +54,7 @@ def compare(
         raise UsageError("give --models or --protocol, and at least one seed")
     for model in models:
         resolved(None, options | {"model": model})
-    dataset = sound(described(data, shared.protocol, shared.fold, shared.rig))
+    dataset = open_checked(described(data, shared.protocol, shared.fold, shared.rig))
     folder = Path(out or Path("runs", f"{Path(data).resolve().stem}-compare"))
     job = json.dumps(
         {"format_version": 1, "data": str(Path(data).resolve()), "settings": shared.model_dump(exclude_defaults=True)},
@@ -80,12 +80,12 @@ def compare(
                 assert run is not None
                 runs[model].append(run)
 
-    from duskdet.report import pages
     from duskdet.training.plan import divide
+    from duskdet.web import pages
 
-    trial = Trial(dataset, divide(dataset, shared).val)
+    validation = ValidationSet(dataset, divide(dataset, shared).val)
     detectors = {model: runs[model][0].load() for model in models}
-    pair = read_pair(trial.records[0].files)
+    pair = read_pair(validation.records[0].files)
     rows = [
         table.row(model, [run.metrics for run in runs[model]])
         | cost(detector.spec)
@@ -95,7 +95,9 @@ def compare(
     command = pages.command(
         "compare", data, models=models, seeds=seeds, folds=folds, **shared.model_dump(exclude_defaults=True)
     )
-    page = pages.comparison_page(rows, {model: runs[model][0].metrics for model in models}, detectors, trial, command)
+    page = pages.comparison_page(
+        rows, {model: runs[model][0].metrics for model in models}, detectors, validation, command
+    )
     for name, text in (
         ("table.md", table.markdown(rows)),
         ("table.csv", table.as_csv(rows)),
@@ -111,6 +113,6 @@ def _latency_ms(detector: Detector, pair: Pair) -> float:
     times = []
     for _ in range(12):
         start = time.perf_counter()
-        detector.search(prepare(pair, detector.spec))
+        detector.infer(prepare(pair, detector.spec))
         times.append(time.perf_counter() - start)
     return 1000 * median(times[2:])

@@ -3,11 +3,12 @@
 import logging
 from pathlib import Path
 
-from duskdet.data.dataset import Dataset, open_dataset
-from duskdet.data.description import describe
+from duskdet.cameras.rigs import ALIGNED
+from duskdet.datasets.dataset import Dataset, open_dataset
+from duskdet.datasets.description import Description, describe
+from duskdet.datasets.protocols import benchmark
 from duskdet.errors import InputError
-from duskdet.io.rigs import ALIGNED
-from duskdet.settings import Description, ProtocolName, benchmark
+from duskdet.settings import ProtocolName
 from duskdet.types import Record
 
 log = logging.getLogger(__name__)
@@ -23,13 +24,13 @@ def described(
         changes["fold"] = fold
     if rig:
         changes["rig"] = ALIGNED if rig == ALIGNED else str(Path(rig).resolve())
-    return describe(Path(data)).but(**changes)
+    return describe(Path(data)).replace(**changes)
 
 
-def sound(description: Description) -> Dataset:
+def open_checked(description: Description) -> Dataset:
     """Stops at an error, and mentions the first warnings."""
     dataset = open_dataset(description)
-    dataset.ensure_sound()
+    dataset.raise_first_error()
     for problem in dataset.problems[:_WARNINGS_SHOWN]:
         log.warning("%s", problem)
     if (more := len(dataset.problems) - _WARNINGS_SHOWN) > 0:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from duskdet.api.predict import predict
 from duskdet.api.train import Run, train
-from duskdet.data.scenes import write_scenes
+from duskdet.datasets.scenes import write_scenes
 from duskdet.errors import require
 from duskdet.io import files
 

@@ -4,17 +4,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from duskdet.api.data import chosen_split, described, sound
+from duskdet.api.data import chosen_split, described, open_checked
+from duskdet.api.load import Model, as_detector
 from duskdet.api.outcomes import Evaluation
-from duskdet.api.predict import Model, as_detector
-from duskdet.data.dataset import cameras_of
+from duskdet.datasets.dataset import cameras_of
+from duskdet.datasets.protocols import benchmark
 from duskdet.errors import InputError, UsageError
 from duskdet.evaluation.assessment import Assessment, assess
-from duskdet.evaluation.trial import Trial
-from duskdet.inference.search import padded
+from duskdet.evaluation.validation_set import ValidationSet
+from duskdet.inference.infer import padded
 from duskdet.io import files
-from duskdet.io.model_files import WEIGHTS
-from duskdet.settings import ProtocolName, Rule, benchmark
+from duskdet.model_files import WEIGHTS
+from duskdet.settings import ProtocolName, Rule
 from duskdet.types import CAMERAS, Array, Camera
 
 
@@ -37,7 +38,7 @@ def evaluate(
     if report:
         files.ensure_new(Path(report))
     detector = as_detector(model)
-    dataset = sound(described(data, protocol, fold, rig))
+    dataset = open_checked(described(data, protocol, fold, rig))
     published = benchmark(protocol) if protocol else None
     records, split = chosen_split(dataset, split or (published.split if published else None))
     if not set(detector.spec.cameras) & set(cameras_of(records)) & {*([only] if only else CAMERAS)}:
@@ -46,10 +47,10 @@ def evaluate(
             f"has no {only or ''} images that the model, trained on {' and '.join(detector.spec.cameras)} ones, can "
             "use",
         )
-    trial = Trial(dataset, records, rule or (published.rule if published else "coco"), only)
-    assessment = assess(detector, trial, split, in_depth or bool(report))
+    validation = ValidationSet(dataset, records, rule or (published.rule if published else "coco"), only)
+    assessment = assess(detector, validation, split, in_depth or bool(report))
     if report:
-        from duskdet.report import pages
+        from duskdet.web import pages
 
         name = detector.engine.name
         command = pages.command(
@@ -60,7 +61,7 @@ def evaluate(
 
 
 def write_report(path: Path, assessment: Assessment, command: str, settings: dict[str, Any] | None = None) -> None:
-    from duskdet.report import pages
+    from duskdet.web import pages
 
     files.write(path, pages.evaluation_page(assessment, command, settings or {}, _fused_features(assessment)))
 
@@ -75,7 +76,7 @@ def _fused_features(assessment: Assessment) -> Array | None:
     from duskdet.models.weights import load_network
 
     network, spec = load_network(weights), assessment.detector.spec
-    pixels = assessment.trial.canvas(assessment.trial.records[0], assessment.detector).pixels
+    pixels = assessment.validation.canvas(assessment.validation.records[0], assessment.detector).pixels
     if network.spec.trained_on != spec.trained_on or network.spec.name != spec.name or max(pixels.shape) > 1024:
         return None
     batch = padded(pixels, spec)

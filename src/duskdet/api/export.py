@@ -6,16 +6,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from duskdet.api.data import chosen_split, described, sound
+from duskdet.api.data import chosen_split, described, open_checked
+from duskdet.api.load import load
 from duskdet.api.outcomes import Figures
-from duskdet.api.predict import load
+from duskdet.datasets.description import Description
 from duskdet.errors import InputError, UsageError, require
-from duskdet.evaluation.trial import Trial
-from duskdet.inference.search import padded
+from duskdet.evaluation.validation_set import ValidationSet
+from duskdet.inference.infer import padded
 from duskdet.io import files
-from duskdet.io.model_files import ONNX, OPENVINO, SETTINGS, ModelFiles, locate
-from duskdet.io.rigs import spread
-from duskdet.settings import Description, Runtime
+from duskdet.model_files import ONNX, OPENVINO, SETTINGS, ModelFiles, locate
+from duskdet.ops.sampling import evenly_spaced
+from duskdet.settings import Runtime
 
 log = logging.getLogger(__name__)
 _CALIBRATION_PAIRS, _CHECKED_PAIRS, _CALIBRATION_SIDE = 48, 500, 512
@@ -66,15 +67,15 @@ def export(
 
     source = load(located.weights, "torch")
     candidates = iter([graph.to_onnx(load_network(located.weights))])
-    trial = None
+    validation = None
     if description:
-        dataset = sound(description)
-        trial = Trial(dataset, spread(chosen_split(dataset, None)[0], _CHECKED_PAIRS))
-        expected = parity.score(source, trial)
+        dataset = open_checked(description)
+        validation = ValidationSet(dataset, evenly_spaced(chosen_split(dataset, None)[0], _CHECKED_PAIRS))
+        expected = parity.score(source, validation)
         if int8:
             canvases = [
-                trial.canvas(record, source)
-                for record in spread(dataset.split("train") or dataset.records, _CALIBRATION_PAIRS)
+                validation.canvas(record, source)
+                for record in evenly_spaced(dataset.split("train") or dataset.records, _CALIBRATION_PAIRS)
             ]
             # Either camera may be lost later, and the ranges must cover that too.
             canvases += [canvas.only(camera) for canvas in canvases[::8] for camera in source.spec.cameras]
@@ -96,7 +97,9 @@ def export(
             if not int8:
                 parity.ensure_same_outputs(source, load(written, runtime, "float32"), parity.drawn_batches(source), out)
             result = (
-                parity.Parity(expected, _worst_score(written, runtime, trial), len(trial.records)) if trial else None
+                parity.Parity(expected, _worst_score(written, runtime, validation), len(validation.records))
+                if validation
+                else None
             )
             if result is None or result.passed:
                 break
@@ -109,12 +112,12 @@ def export(
     return Export(path=str(out), format=format, int8=int8, **(vars(result) if result else {"pairs": 0}))
 
 
-def _worst_score(path: Path, runtime: Runtime, trial: Trial) -> float:
+def _worst_score(path: Path, runtime: Runtime, validation: ValidationSet) -> float:
     """In the format's own runtime, and in the one that `load` would pick: they round INT8 differently."""
     from duskdet.exporting import parity
 
     detectors = {detector.runtime: detector for detector in (load(path), load(path, runtime))}
-    return min(parity.score(detector, trial) for detector in detectors.values())
+    return min(parity.score(detector, validation) for detector in detectors.values())
 
 
 def _own_data(model: ModelFiles) -> Description | None:

@@ -4,10 +4,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from duskdet.api.load import load
 from duskdet.api.outcomes import Figures
-from duskdet.api.predict import load
 from duskdet.errors import require
-from duskdet.io.model_files import bundled_names, locate, spec_of_weights
+from duskdet.model_files import bundled_names, locate, spec_of_weights
 from duskdet.spec import PRESETS, ModelSpec, preset_spec
 
 SIDE, PRESET_CLASSES = 512, 8
@@ -37,7 +37,7 @@ def info(model: str | Path | None = None) -> Info:
         return Info(name=model, **cost(spec), architecture=spec.architecture.model_dump(mode="json"))
     located = locate(model)
     spec = spec_of_weights(located.weights) if located.weights else load(model).spec
-    stored = spec.model_dump(mode="json", exclude={"trained_on", "looks"})
+    stored = spec.model_dump(mode="json", exclude={"trained_on", "perceptual_hashes"})
     return Info(stored | (cost(spec) if find_spec("torch") else {"parameters": None, "gflops": None}))
 
 

@@ -1,47 +1,26 @@
-"""`load`, `predict` and `stream`."""
+"""`predict` and `stream`."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from duskdet.api.load import DEFAULT_MODEL, Model, as_detector
+from duskdet.cameras.pairs import FALSE_COLOUR
+from duskdet.cameras.rigs import RigLike
 from duskdet.errors import DuskdetError, InputError
-from duskdet.inference import batch
+from duskdet.inference import batch, sources
 from duskdet.inference.batch import Outcome, Task
 from duskdet.inference.detector import Detector
 from duskdet.inference.journal import Journal, stamp
-from duskdet.inference.runtimes import open_engine
-from duskdet.io import files, results
-from duskdet.io.model_files import locate
-from duskdet.io.pairs import FALSE_COLOUR
-from duskdet.io.progress import counted
-from duskdet.io.results import Format
-from duskdet.io.rigs import RigLike
-from duskdet.settings import Precision, Runtime
-from duskdet.spec import SuppressionMethod
+from duskdet.io import files
+from duskdet.progress import counted
+from duskdet.results import writers
+from duskdet.results.writers import Format
 from duskdet.types import Detections, PairFiles
 
 Source = str | Path | None
-Model = str | Path | Detector
-DEFAULT_MODEL = "street"
 log = logging.getLogger(__name__)
-
-
-def load(
-    model: str | Path = DEFAULT_MODEL,
-    runtime: Runtime = "auto",
-    precision: Precision = "auto",
-    suppression: SuppressionMethod | None = None,
-) -> Detector:
-    """A bundled model, run folder, weights file or export, in the fastest runtime that is installed."""
-    detector = Detector(open_engine(locate(model), runtime, precision))
-    if suppression:
-        detector.spec = detector.spec.but(suppression=detector.spec.suppression.but(method=suppression))
-    return detector
-
-
-def as_detector(model: Model) -> Detector:
-    return model if isinstance(model, Detector) else load(model)
 
 
 @dataclass(frozen=True)
@@ -67,10 +46,10 @@ def predict(
 ) -> Prediction:
     """Detect in files, folders or patterns, and write the results. After a kill, the same call carries on."""
     out = Path(out)
-    format = results.format_of(out, ("jsonl", "csv", "geojson", "coco", "yolo"), format)
+    format = writers.format_of(out, ("jsonl", "csv", "geojson", "coco", "yolo"), format)
     files.ensure_new(out)
     detector = as_detector(model)
-    items, errors = batch.gather(detector.spec, _path(visible), _path(infrared), _path(stacked), rig)
+    items, errors = sources.gather(detector.spec, _path(visible), _path(infrared), _path(stacked), rig)
     if format == "geojson" and (plain := next((item for item in items if not item.georeference), None)):
         raise InputError(plain.files.path, "is not georeferenced, so it has no place in GeoJSON; write .jsonl or .csv")
     task = Task(detector.threshold(min_score), _path(draw))
@@ -86,7 +65,7 @@ def predict(
         outcomes = (Outcome.from_bytes(journal.get(key), detector.spec.classes) for key in keys.values())
         found = batch.results(items, outcomes, errors)
         if written := sum(bool(item.tiles) or keys[item.files] in journal.done for item in items):
-            results.write(out, format, found, detector.spec)
+            writers.write(out, format, found, detector.spec)
         else:
             list(found)
     if not written:
@@ -143,7 +122,7 @@ def stream(
 ) -> Iterator[tuple[str, Detections]]:
     """Each pair's id and detections, as they come. If files were unusable, raises after the last good one."""
     detector = as_detector(model)
-    items, errors = batch.gather(detector.spec, _path(visible), _path(infrared), _path(stacked), rig)
+    items, errors = sources.gather(detector.spec, _path(visible), _path(infrared), _path(stacked), rig)
     outcomes = _announced(
         enumerate(Task(min_score).run_all(detector, [unit for item in items for unit in item.units()]))
     )

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.data.readers.source import numbers
+from duskdet.cameras import alignment, pairing, pairs, registration, rigs
+from duskdet.cameras.rigs import Rig
+from duskdet.datasets.formats.source import numbers
 from duskdet.errors import InputError, UnsureError
-from duskdet.io import drawing, files, images, pairing, pairs, rigs
-from duskdet.io.rigs import Rig
-from duskdet.ops import alignment, registration
+from duskdet.io import files, images
+from duskdet.ops.sampling import evenly_spaced
+from duskdet.results import drawing
 from duskdet.types import Array
 
 _POINT_COLUMNS = ("infrared_x", "infrared_y", "visible_x", "visible_y")
@@ -30,7 +32,7 @@ def register(
     for problem in paired.problems:
         if problem.severity == "error":
             raise InputError(problem.file, problem.message)
-    chosen = rigs.spread([pair for pair in paired.pairs if pair.visible and pair.infrared], _PAIRS)
+    chosen = evenly_spaced([pair for pair in paired.pairs if pair.visible and pair.infrared], _PAIRS)
     sizes = list(
         dict.fromkeys((images.displayed_size(pair.paths[0]), images.displayed_size(pair.paths[1])) for pair in chosen)
     )

@@ -7,14 +7,17 @@ from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
-from duskdet.api.predict import DEFAULT_MODEL, Model, as_detector
+from duskdet.api.load import DEFAULT_MODEL, Model, as_detector
+from duskdet.cameras import pairing, pairs, rigs
+from duskdet.cameras.rigs import RigLike
 from duskdet.errors import InputError, UsageError
-from duskdet.inference import streams
-from duskdet.io import drawing, files, pairing, pairs, results, rigs, video
-from duskdet.io.progress import counted
-from duskdet.io.results import Result
-from duskdet.io.rigs import RigLike
+from duskdet.io import files
 from duskdet.machine import ordered_map
+from duskdet.ops.sampling import evenly_spaced
+from duskdet.progress import counted
+from duskdet.results import drawing, writers
+from duskdet.results.writers import Result
+from duskdet.tracking import streams, video
 from duskdet.types import CAMERAS, Camera, Detections, Pair, PairFiles
 
 Source = str | Path | int | None
@@ -55,7 +58,7 @@ class _Input:
         elif len(folders) == 2 and infrared_fps is None and not offset_s:
             named = self._by_name(*folders)
             self.length = len(named)
-            samples = ordered_map(pairs.read_pair, rigs.spread(named, rigs.SAMPLES))
+            samples = ordered_map(pairs.read_pair, evenly_spaced(named, rigs.SAMPLES))
             self.pairs = streams.registered(ordered_map(self._read, enumerate(named)), rig, name, samples)
         else:
             rates: dict[Camera, float | None] = {"visible": fps, "infrared": infrared_fps or fps}
@@ -128,7 +131,7 @@ def track(
     A live source ends after `seconds`, or at Ctrl-C; what was tracked until then is kept.
     """
     out = Path(out)
-    format = results.format_of(out, ("jsonl", "mot"))
+    format = writers.format_of(out, ("jsonl", "mot"))
     if draw and Path(draw).suffix.lower() not in (".mp4", ".avi", ".mkv", ".mov"):
         raise UsageError(f"{draw}: the name of the video must end in .mp4, .avi, .mkv or .mov")
     for path in filter(None, (out, draw)):
@@ -144,7 +147,7 @@ def track(
                 if seconds is not None and (pair.time_s or 0) >= seconds:
                     return
                 if writer:
-                    writer.add(drawing.draw(pair, found, detector.spec.shape == "points"))
+                    writer.add(drawing.draw(pair, found, detector.spec.box_type == "points"))
                 frames += 1
                 yield Result(pair.id, pair.size, [found], time_s=pair.time_s)
         except KeyboardInterrupt:
@@ -153,6 +156,6 @@ def track(
 
     with ExitStack() as stack:
         writer = stack.enter_context(video.writing(Path(draw), source.fps)) if draw else None
-        results.write(out, format, written(writer), detector.spec)
+        writers.write(out, format, written(writer), detector.spec)
     log.info("Tracked %d frames at %.0f a second", frames, frames / (time.monotonic() - start))
     return frames

@@ -12,19 +12,20 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from duskdet.api.data import described, sound
+from duskdet.api.data import described, open_checked
 from duskdet.api.evaluate import write_report
+from duskdet.api.load import load
 from duskdet.api.outcomes import Evaluation
-from duskdet.api.predict import load
-from duskdet.data.dataset import Dataset, fingerprint
-from duskdet.data.description import load_yaml
+from duskdet.datasets.dataset import Dataset, fingerprint
+from duskdet.datasets.description import load_yaml
+from duskdet.datasets.protocols import benchmark
 from duskdet.errors import DuskdetError, InputError, UsageError, explain, require
 from duskdet.evaluation.assessment import assess
-from duskdet.evaluation.trial import Trial
+from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.inference.detector import Detector
 from duskdet.io import files
-from duskdet.io.model_files import CHECKPOINT, METRICS, ONNX, REPORT, SETTINGS, WEIGHTS, locate
-from duskdet.settings import TrainSettings, benchmark
+from duskdet.model_files import CHECKPOINT, METRICS, ONNX, REPORT, SETTINGS, WEIGHTS, locate
+from duskdet.settings import TrainSettings
 from duskdet.spec import PRESETS
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def resolved(file: str | Path | None, options: dict[str, Any]) -> TrainSettings:
     if chosen.model not in PRESETS:
         found = locate(chosen.model)
         return (
-            chosen.but(model=str(Path(chosen.model).resolve()))
+            chosen.replace(model=str(Path(chosen.model).resolve()))
             if Path(chosen.model).exists() and found.weights
             else chosen
         )
@@ -125,8 +126,8 @@ def _started(data: Path, settings: TrainSettings, folder: Path) -> tuple["Plan",
         files.ensure_new(folder)
     description = described(data, settings.protocol, settings.fold, settings.rig)
     if settings.protocol and (resolution := benchmark(settings.protocol).train_resolution):
-        description = description.but(resolution=resolution)
-    dataset = sound(description)
+        description = description.replace(resolution=resolution)
+    dataset = open_checked(description)
     from duskdet.models.deployed import pick_device
     from duskdet.training.plan import divide, make_plan
 
@@ -143,7 +144,7 @@ def _reopened(folder: Path) -> tuple["Plan", Dataset]:
     from duskdet.training.plan import Plan
 
     plan = Plan.parse(files.read_text(folder / SETTINGS), folder / SETTINGS)
-    dataset = sound(plan.description)
+    dataset = open_checked(plan.description)
     if fingerprint(dataset.records) != plan.fingerprint:
         raise InputError(dataset.root, f"has changed since {folder} began, so that run cannot go on; start a new one")
     return plan, dataset
@@ -176,34 +177,36 @@ def _run(plan: "Plan", dataset: Dataset, folder: Path) -> Run | None:
     from duskdet.training.plan import divide
 
     division = divide(dataset, plan.settings)
-    trial = Trial(dataset, division.val, plan.rule)
+    validation = ValidationSet(dataset, division.val, plan.rule)
     if plan.settings.protocol and benchmark(plan.settings.protocol).train_resolution:
-        tested = sound(plan.description.but(resolution=benchmark(plan.settings.protocol).description.resolution))
-        trial = Trial(tested, divide(tested, plan.settings).val, plan.rule)
-    state = session.run(plan, division.train, trial, folder)
+        tested = open_checked(
+            plan.description.replace(resolution=benchmark(plan.settings.protocol).description.resolution)
+        )
+        validation = ValidationSet(tested, divide(tested, plan.settings).val, plan.rule)
+    state = session.run(plan, division.train, validation, folder)
     if _rank():
         return None
-    _finish(plan, state, trial, division.val_name, folder)
+    _finish(plan, state, validation, division.val_name, folder)
     return Run.at(folder)
 
 
-def _finish(plan: "Plan", state: "State", trial: Trial, split: str, folder: Path) -> None:
+def _finish(plan: "Plan", state: "State", validation: ValidationSet, split: str, folder: Path) -> None:
     """Everything is scored through the exported model, just as `evaluate` will score it. metrics.json comes last."""
     from duskdet.exporting import graph
     from duskdet.models.weights import save_network
-    from duskdet.report import pages
+    from duskdet.web import pages
 
     network = state.average.cpu()
     exported = graph.to_onnx(network)
     files.write(folder / ONNX, exported.SerializeToString())
     save_network(folder / WEIGHTS, network)
     detector = load(folder)
-    found = trial.detect(detector)
-    network.spec = detector.spec = plan.spec.but(min_score=trial.score(found, plan.spec).best_threshold())
+    found = validation.detect(detector)
+    network.spec = detector.spec = plan.spec.replace(min_score=validation.score(found, plan.spec).best_threshold())
     files.write(folder / ONNX, graph.described(exported, network.spec).SerializeToString())
     save_network(folder / WEIGHTS, network)
 
-    assessment = assess(detector, trial, split, in_depth=True, found=found)
+    assessment = assess(detector, validation, split, in_depth=True, found=found)
     position = state.position
     assessment.metrics["training"] = {
         "minutes": position.seconds / 60,

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from duskdet.data.dataset import fingerprint
-from duskdet.evaluation import study
+from duskdet.datasets.dataset import fingerprint
+from duskdet.evaluation import analysis
 from duskdet.evaluation.scores import Scored
-from duskdet.evaluation.trial import Trial
+from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.inference.detector import Detector
 from duskdet.types import Detections
 
@@ -16,50 +16,47 @@ FEW_OBJECTS = 30
 @dataclass(frozen=True, eq=False)
 class Assessment:
     detector: Detector
-    trial: Trial
+    validation: ValidationSet
     scored: Scored
     metrics: dict[str, Any]
 
 
 def assess(
-    detector: Detector, trial: Trial, split: str, in_depth: bool, found: list[Detections] | None = None
+    detector: Detector, validation: ValidationSet, split: str, in_depth: bool, found: list[Detections] | None = None
 ) -> Assessment:
     """`in_depth` adds what a report shows, some of which takes further predictions."""
-    spec, dataset = detector.spec, trial.dataset
-    found = trial.detect(detector) if found is None else found
-    scored = trial.score(found, spec)
-    points = dataset.shape == "points"
+    spec, dataset = detector.spec, validation.dataset
+    found = validation.detect(detector) if found is None else found
+    scored = validation.score(found, spec)
+    points = dataset.box_type == "points"
     trained_on = set(spec.trained_on.split())
-    files = {str(record.files.path) for record in trial.records}
     metrics = scored.summary(spec.min_score) | {
         "headline": "f1" if points else "map50",
         "matching": f"points within {dataset.point_radius:g} px"
         if points
         else "oriented IoU"
-        if spec.shape == dataset.shape == "oriented"
+        if spec.box_type == dataset.box_type == "oriented"
         else "IoU",
         "split": split,
-        "only": trial.only,
+        "only": validation.only,
         "labels_from": dataset.labels_from,
         "suppression": spec.suppression.method,
         "runtime": f"{detector.runtime} {detector.precision}",
-        "trained_on_pairs": sum(record.digest in trained_on for record in trial.records),
-        "leaked_pairs": sum(
-            problem.file in files and problem.message.startswith("leak:") for problem in dataset.problems
-        ),
-        "fingerprint": fingerprint(trial.records),
+        "trained_on_pairs": sum(record.digest in trained_on for record in validation.records),
+        "leaked_pairs": sum(record.files.id in dataset.leaked_ids for record in validation.records),
+        "fingerprint": fingerprint(validation.records),
     }
     metrics["doubts"] = _doubts(metrics, set(scored.classes) - set(spec.classes))
     if in_depth:
         metrics |= {
             "interval": scored.interval(spec.min_score if points else None),
-            "by_size": {} if points else study.by_size(scored, spec.min_score),
-            "by_light": study.by_light(scored, trial, spec.min_score),
-            "confusion": {"classes": scored.classes, "counts": study.confusion(scored, spec.min_score)},
+            "by_size": {} if points else analysis.by_size(scored, spec.min_score),
+            "by_light": analysis.by_light(scored, validation, spec.min_score),
+            "confusion": {"classes": scored.classes, "counts": analysis.confusion(scored, spec.min_score)},
             "curves": scored.curves(),
-            **study.cameras(detector, trial, found),
+            **analysis.cameras(detector, validation, found),
         }
-    return Assessment(detector, trial, scored, metrics)
+    return Assessment(detector, validation, scored, metrics)
 
 
 def _doubts(metrics: dict[str, Any], unknown: set[str]) -> list[str]:

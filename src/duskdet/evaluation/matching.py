@@ -9,7 +9,7 @@ from duskdet.settings import Rule
 from duskdet.types import Array, Detections
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
-MISS, EXCUSED = -1, -2
+MISS, IGNORED = -1, -2
 """In place of a label's index: a false alarm, and a detection of an ignored label."""
 
 
@@ -40,7 +40,7 @@ def match_boxes(found: Detections, labels: Detections, rule: Rule = "coco") -> A
             continue
         for level in range(reached):
             if row[level] == MISS and (other, level) not in taken:
-                row[level] = other if real else EXCUSED
+                row[level] = other if real else IGNORED
                 if real:
                     taken.add((other, level))
     return matched

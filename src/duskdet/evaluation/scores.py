@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duskdet.evaluation.matching import EXCUSED, MISS, match_boxes, match_points
+from duskdet.evaluation.matching import IGNORED, MISS, match_boxes, match_points
 from duskdet.evaluation.precision import average_precision, coco_curve, curve
 from duskdet.settings import Rule
 from duskdet.types import Array, Detections
@@ -25,7 +25,7 @@ class Scored:
     found: Detections
     found_image: Array
     matched: Array
-    """(detections, thresholds): the row of `labels` that each hits, `MISS` or `EXCUSED`."""
+    """(detections, thresholds): the row of `labels` that each hits, `MISS` or `IGNORED`."""
     labels: Detections
     label_image: Array
 
@@ -65,7 +65,7 @@ class Scored:
         counts = np.where(self.matched >= 0, np.append(labels, False)[np.maximum(self.matched, 0)], detections[:, None])
         ignored = ~(self.labels.required & labels)
         return replace(
-            self, matched=np.where(counts, self.matched, EXCUSED), labels=replace(self.labels, ignored=ignored)
+            self, matched=np.where(counts, self.matched, IGNORED), labels=replace(self.labels, ignored=ignored)
         )
 
     def on_images(self, chosen: Array) -> "Scored":
@@ -85,7 +85,7 @@ class Scored:
     def _counted(self, class_id: int, level: int = 0) -> tuple[Array, Array]:
         """Rows of the detections that count, and whether each is a hit."""
         rows = self._rows[class_id]
-        rows = rows[self.matched[rows, level] != EXCUSED]
+        rows = rows[self.matched[rows, level] != IGNORED]
         return rows, self.matched[rows, level] >= 0
 
     def precisions(self, level: int = 0) -> dict[int, float]:
@@ -100,7 +100,7 @@ class Scored:
 
     def at(self, thresholds: Array, class_id: int | None = None) -> dict[str, Array]:
         """Precision, recall and F1 at each score threshold, over all objects or over one class."""
-        rows = np.flatnonzero(self.matched[:, 0] != EXCUSED) if class_id is None else self._counted(class_id)[0]
+        rows = np.flatnonzero(self.matched[:, 0] != IGNORED) if class_id is None else self._counted(class_id)[0]
         objects = self.objects.sum() if class_id is None else self.objects[class_id]
         kept = np.searchsorted(-self.found.score[rows], -thresholds.astype(np.float32), "right")
         hits = np.append(0, np.cumsum(self.matched[rows, 0] != MISS))[kept]
@@ -151,7 +151,7 @@ class Scored:
         """The middle 95% of mAP50, or of F1 at `min_score`, when the images are drawn again with replacement."""
         random = np.random.default_rng(0)
         counted = {class_id: self._counted(class_id) for class_id in self._rows}
-        kept = (self.found.score >= np.float32(min_score or 0)) & (self.matched[:, 0] != EXCUSED)
+        kept = (self.found.score >= np.float32(min_score or 0)) & (self.matched[:, 0] != IGNORED)
         scores = []
         for _ in range(draws):
             weight = np.bincount(random.integers(self.images, size=self.images), minlength=self.images)

@@ -6,7 +6,7 @@ import re
 from statistics import mean, stdev
 from typing import Any
 
-from duskdet.io.results import as_text
+from duskdet.results.writers import as_text
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 SCORES = {"map50": "mAP50", "map50_95": "mAP50:95", "precision": "Precision", "recall": "Recall", "f1": "F1"}

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duskdet.data.scenes import scene
+from duskdet.datasets.scenes import scene
 from duskdet.errors import DuskdetError
-from duskdet.evaluation.trial import Trial
+from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.inference.detector import Detector
-from duskdet.inference.search import padded
+from duskdet.inference.infer import padded
 from duskdet.ops.preprocess import prepare
 from duskdet.types import Array
 
-MOST_LOSS = 0.01
+MAX_LOSS = 0.01
 """Of mAP50."""
 
 
@@ -29,7 +29,7 @@ class Parity:
 
     @property
     def passed(self) -> bool:
-        return self.source_map50 - self.export_map50 <= MOST_LOSS
+        return self.source_map50 - self.export_map50 <= MAX_LOSS
 
     def ensure(self, name: object) -> None:
         if not self.passed:
@@ -39,13 +39,13 @@ class Parity:
             )
 
 
-def score(detector: Detector, trial: Trial) -> float:
-    return trial.run(detector).map50 or 0.0
+def score(detector: Detector, validation: ValidationSet) -> float:
+    return validation.run(detector).map50 or 0.0
 
 
 def drawn_batches(detector: Detector) -> list[Array]:
     """For models that come without data: drawn scenes of two shapes."""
-    spec = detector.spec.but(pixel_scale=1)
+    spec = detector.spec.replace(pixel_scale=1)
     return [
         padded(prepare(scene(seed, size)[0], spec).pixels, spec) for seed, size in enumerate(((256, 192), (160, 224)))
     ]

@@ -1,1 +1,1 @@
-"""From pairs to detections: runtimes, tiling, batches and tracking."""
+"""From pairs to detections: runtimes, tiles and batches."""

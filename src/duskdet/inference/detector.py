@@ -5,15 +5,15 @@ import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from duskdet.cameras import alignment, pairs, rigs
+from duskdet.cameras.edges import View
+from duskdet.cameras.rigs import RigLike
 from duskdet.errors import InputError, UsageError
+from duskdet.inference.infer import infer
 from duskdet.inference.runtimes import Engine
-from duskdet.inference.search import search
-from duskdet.io import drawing, pairs, rigs
 from duskdet.io.images import ImageLike
-from duskdet.io.rigs import RigLike
-from duskdet.ops import alignment
-from duskdet.ops.edges import View
 from duskdet.ops.preprocess import Canvas, prepare
+from duskdet.results import drawing
 from duskdet.types import Array, Backend, Detections, Pair, PairFiles, size_of
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Detector:
         canvas = prepare(pair, self.spec)
         for camera, fault in canvas.faults:
             log.warning("the %s image is %s, and is treated as absent", camera, fault)
-        return self.search(canvas, min_score)
+        return self.infer(canvas, min_score)
 
     def draw(
         self,
@@ -68,15 +68,15 @@ class Detector:
         from PIL import Image
 
         return Image.fromarray(
-            drawing.draw(self._pair(visible, infrared, stacked, rig), found, self.spec.shape == "points")
+            drawing.draw(self._pair(visible, infrared, stacked, rig), found, self.spec.box_type == "points")
         )
 
-    def search(self, canvas: Canvas, min_score: float | None = None, side_by_side: bool = False) -> Detections:
-        """`side_by_side` says that other threads are searching too, so each should keep to one core."""
+    def infer(self, canvas: Canvas, min_score: float | None = None, concurrent: bool = False) -> Detections:
+        """`concurrent` says that other threads are searching too, so each should keep to one core."""
         with self._lock:
-            if side_by_side not in self._backends:
-                self._backends[side_by_side] = self.engine.start(side_by_side)
-        return search(canvas, self._backends[side_by_side], self.spec, self.threshold(min_score))
+            if concurrent not in self._backends:
+                self._backends[concurrent] = self.engine.start(concurrent)
+        return infer(canvas, self._backends[concurrent], self.spec, self.threshold(min_score))
 
     def threshold(self, min_score: float | None) -> float:
         if min_score is not None and not 0 <= min_score <= 1:

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from duskdet.errors import DuskdetError, InputError, require
-from duskdet.io.model_files import ModelFiles, spec_from
 from duskdet.machine import cores, workers
+from duskdet.model_files import ModelFiles, spec_from
 from duskdet.settings import Precision, Runtime
 from duskdet.spec import SPEC_KEY, ModelSpec
 from duskdet.types import Array, Backend
 
 INT8_KEY = "duskdet_int8"
 """Present in the metadata of a quantised export."""
-_MOST_STATIC_SHAPES = 6
+_MAX_STATIC_SHAPES = 6
 _FIRST_CALL = threading.Lock()
 
 
@@ -63,7 +63,7 @@ def open_engine(
         )
     if precision not in ("auto", engine.precision):
         raise InputError(model.name, f"cannot run in {precision} on {runtime} here; it runs in {engine.precision}")
-    return replace(engine, name=model.name, start=lambda side_by_side: _first_call_alone(engine.start(side_by_side)))
+    return replace(engine, name=model.name, start=lambda concurrent: _first_call_alone(engine.start(concurrent)))
 
 
 def _first_call_alone(backend: Backend) -> Backend:
@@ -121,9 +121,9 @@ def _onnxruntime(path: Path, threads: int) -> Engine:
     onnxruntime = import_onnxruntime()
 
     @cache
-    def session(side_by_side: bool) -> Any:
+    def session(concurrent: bool) -> Any:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = max(threads // workers(), 1) if side_by_side else threads
+        options.intra_op_num_threads = max(threads // workers(), 1) if concurrent else threads
         options.log_severity_level = 3
         providers = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
         try:
@@ -132,8 +132,8 @@ def _onnxruntime(path: Path, threads: int) -> Engine:
         except Exception as error:
             raise InputError(path, f"is not a readable ONNX model ({str(error).splitlines()[0][-120:]})") from None
 
-    def start(side_by_side: bool) -> Backend:
-        run = session(side_by_side).run
+    def start(concurrent: bool) -> Backend:
+        run = session(concurrent).run
         return lambda images: tuple(run(None, {"images": images}))
 
     metadata = session(False).get_modelmeta().custom_metadata_map
@@ -185,20 +185,20 @@ def _openvino(path: Path, bfloat16: bool, threads: int) -> Engine:
         "openvino",
         chosen,
         path,
-        lambda side_by_side: _OpenVino(model, hint, threads, side_by_side),
+        lambda concurrent: _OpenVino(model, hint, threads, concurrent),
     )
 
 
 class _OpenVino:
     """Compiles the model for each of the first few input shapes, which is faster, and then once for any shape."""
 
-    def __init__(self, model: Any, precision: str, threads: int, side_by_side: bool) -> None:
+    def __init__(self, model: Any, precision: str, threads: int, concurrent: bool) -> None:
         self._model = model
         self._options = {
             "INFERENCE_PRECISION_HINT": precision,
-            "NUM_STREAMS": min(workers(), threads) if side_by_side else 1,
+            "NUM_STREAMS": min(workers(), threads) if concurrent else 1,
             "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_HYPER_THREADING": side_by_side or threads <= 4,
+            "ENABLE_HYPER_THREADING": concurrent or threads <= 4,
             "ENABLE_CPU_PINNING": False,
         }
         self._compiled: dict[tuple[int, ...] | None, tuple[Any, list[Any]]] = {}
@@ -206,9 +206,7 @@ class _OpenVino:
 
     def __call__(self, images: Array) -> tuple[Array, Array]:
         with self._lock:
-            shape = (
-                images.shape if images.shape in self._compiled or len(self._compiled) < _MOST_STATIC_SHAPES else None
-            )
+            shape = images.shape if images.shape in self._compiled or len(self._compiled) < _MAX_STATIC_SHAPES else None
             if shape not in self._compiled:
                 model = self._model.clone()
                 if shape:

@@ -1,1 +1,1 @@
-"""Files in and out: images, pairing, rasters, video, rigs and results."""
+"""Files to pixels: finding, reading and writing files, images and rasters."""

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 
 from duskdet.errors import InputError
-from duskdet.ops import thermal
+from duskdet.ops.visible import scale_visible, white_level
 from duskdet.types import Array
 
-MOST_PIXELS = 250_000_000
+MAX_PIXELS = 250_000_000
 """Of an image that is decoded whole. TIFFs are read by window, and may be far larger."""
 
 
-def check_size(source: Path | str, width: int, height: int, limit: int = MOST_PIXELS) -> None:
+def check_size(source: Path | str, width: int, height: int, limit: int = MAX_PIXELS) -> None:
     if width * height > limit:
         raise InputError(source, f"has {width} x {height} pixels, past the limit of {limit // 10**6:,} megapixels")
 
@@ -53,7 +53,7 @@ class Bands:
             return False
         sample = self.pixels[::8, ::8, :3].astype(np.float32)
         chroma = np.nan_to_num(np.abs(np.diff(sample, axis=2)).sum(2))
-        return bool((chroma > 0.05 * thermal.white_level(self.pixels[::8, ::8, :3])).mean() > 0.1)
+        return bool((chroma > 0.05 * white_level(self.pixels[::8, ::8, :3])).mean() > 0.1)
 
     @property
     def false_colour(self) -> bool:
@@ -64,7 +64,7 @@ class Bands:
         if self.pixels.dtype == np.uint8 and self.pixels.shape[2] == 4:
             return cv2.cvtColor(self.pixels, cv2.COLOR_RGBA2RGB)
         colours = self.pixels[..., :3] if self.pixels.shape[2] >= 3 else self.pixels[..., :1].repeat(3, axis=2)
-        return np.ascontiguousarray(thermal.scale_visible(colours, self.white))
+        return np.ascontiguousarray(scale_visible(colours, self.white))
 
     def infrared(self) -> Array:
         self._check_count()

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from duskdet.errors import InputError
 
-MOST_TEXT_BYTES = 32 << 20
+MAX_TEXT_BYTES = 32 << 20
 """A label file of one image, a list or a YAML file."""
-MOST_TABLE_BYTES = 512 << 20
+MAX_TABLE_BYTES = 512 << 20
 """A file that holds the labels of a whole data set."""
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm"})
 OUTPUT_MARKER = ".duskdet"
@@ -67,7 +67,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise InputError(path, (error.strerror or "cannot be read").lower()) from None
 
 
-def read_text(path: Path, limit: int = MOST_TEXT_BYTES) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     try:
         text = read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError:

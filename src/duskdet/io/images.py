@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 ImageLike = Union[str, os.PathLike[str], Array, "Image"]
-_MOST_BYTES = 2 << 30
+_MAX_BYTES = 2 << 30
 _ORIENTATION_TAG = 274
 
 
@@ -45,7 +45,7 @@ def read(path: Path) -> Bands:
             bands = tiff.read()
         return Bands(path, upright(bands.pixels, tiff.orientation))
 
-    data = files.read_bytes(path, _MOST_BYTES)
+    data = files.read_bytes(path, _MAX_BYTES)
     header, orientation = _header(io.BytesIO(data), path)
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:

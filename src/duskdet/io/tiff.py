@@ -18,10 +18,10 @@ from rasterio.vrt import WarpedVRT
 
 from duskdet.errors import InputError
 from duskdet.io.bands import Bands, check_size
-from duskdet.ops import thermal
+from duskdet.ops.visible import white_level
 from duskdet.types import Array, Size, Window
 
-MOST_MAP_PIXELS = 100_000_000_000
+MAX_MAP_PIXELS = 100_000_000_000
 _SAMPLE_SIDE = 96
 
 # Most TIFFs are plain pictures. The filter is global because `catch_warnings` is not safe across threads.
@@ -35,7 +35,7 @@ class Tiff:
         with self._reading():
             # Naming the driver keeps a disguised virtual raster from pointing GDAL at other files or hosts.
             self.source = self._page(path.resolve())
-            check_size(path, *self.size, MOST_MAP_PIXELS)
+            check_size(path, *self.size, MAX_MAP_PIXELS)
             names = self.source.subdatasets if self.source.count == 1 else []
             pages = [self._page(name) for name in names[:5]]
         self._pages = [page for page in pages if page.shape == self.source.shape] or [self.source]
@@ -123,7 +123,7 @@ class Tiff:
                 break
         bands = Bands(self.path, np.concatenate(patches))
         mask = bands.last_is_mask if filled else self.source.colorinterp[-1] == ColorInterp.alpha
-        return replace(bands, white=thermal.white_level(bands.pixels[..., :3]), mask=mask)
+        return replace(bands, white=white_level(bands.pixels[..., :3]), mask=mask)
 
     def _pixels(self, window: Window) -> Array:
         left, top, right, bottom = window

@@ -74,7 +74,7 @@ class DuskNetwork(Network):
         self.laterals = nn.ModuleList(_conv(deep, shallow, 1) for deep, shallow in pairwise(widths[:0:-1]))
         self.head = nn.Sequential(_passing(widths[1], widths[1]), _passing(widths[1], widths[1]))
         # Centre and two log sides; oriented boxes have centre, log size, and two angle codes of two numbers each.
-        self.box_channels = 7 if spec.shape == "oriented" else 4
+        self.box_channels = 7 if spec.box_type == "oriented" else 4
         start = torch.tensor([0.0] * self.box_channels + [-4.0] * len(spec.classes))
         self.output = Output(widths[1], start.repeat_interleave(4))
         self.output.weight.data *= 0.2
@@ -90,7 +90,7 @@ class DuskNetwork(Network):
                     own.unflatten(0, (-1, 4))[row] = other.unflatten(0, (-1, 4))[known[name]]
 
     def _output_names(self) -> list[tuple[str, int] | str]:
-        box = [(self.spec.shape, index) for index in range(self.box_channels)]
+        box = [(self.spec.box_type, index) for index in range(self.box_channels)]
         return [*box, *(name.casefold() for name in self.spec.classes)]
 
     def fused(self, images: Tensor) -> Tensor:
@@ -113,10 +113,10 @@ class DuskNetwork(Network):
 
     def boxes(self, codes: Tensor, points: Tensor) -> Tensor:
         """What the codes (..., box_channels) at these image points stand for."""
-        if self.spec.shape == "points":
+        if self.spec.box_type == "points":
             centres = points + codes[..., :2] * STRIDE
             return corners_around(centres, torch.full_like(centres, 2 * self.spec.point_radius * self.spec.pixel_scale))
-        if self.spec.shape == "boxes":
+        if self.spec.box_type == "boxes":
             sides = codes[..., 2:4].clamp(max=6).exp() * UNIT_PX
             return corners_around(points + codes[..., :2] * (sides * 0.125 + STRIDE), sides)
         size = codes[..., 2:3].clamp(max=6).exp() * UNIT_PX

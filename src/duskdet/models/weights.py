@@ -9,7 +9,7 @@ from torch import Tensor
 
 from duskdet.errors import InputError
 from duskdet.io import files
-from duskdet.io.model_files import spec_of_weights
+from duskdet.model_files import spec_of_weights
 from duskdet.models.blocks import Network, Output
 from duskdet.models.dusk import DuskNetwork
 from duskdet.models.esm.network import EsmNetwork
@@ -53,7 +53,7 @@ def load_network(path: Path) -> Network:
 def start_from(network: Network, trained: Network) -> None:
     """Take over every tensor that fits. Outputs that meant something else start afresh."""
     own = network.state_dict()
-    same_task = (network.spec.classes, network.spec.shape) == (trained.spec.classes, trained.spec.shape)
+    same_task = (network.spec.classes, network.spec.box_type) == (trained.spec.classes, trained.spec.box_type)
     outputs = tuple(f"{name}." for name, layer in network.named_modules() if isinstance(layer, Output))
     usable = {
         name: tensor

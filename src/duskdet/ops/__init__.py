@@ -1,1 +1,1 @@
-"""Array operations: geometry, preprocessing, registration and suppression. No files and no torch."""
+"""Array operations: geometry, preprocessing and suppression. No files and no torch."""

@@ -12,7 +12,7 @@ from duskdet.spec import ModelSpec
 from duskdet.types import BANDS, CAMERAS, Array, Camera, Detections, Pair, Size, Window, size_of
 
 PYRAMID_STEP = 4
-_MOST_ENLARGEMENT = 4
+_MAX_ENLARGEMENT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def scale_for(spec: ModelSpec, size: Size, ground_m: float | None, source: Path 
     if spec.fit:
         return spec.fit / max(size)
     coarser = ground_m / spec.ground_m if ground_m and spec.ground_m else 1
-    if not 1 / 64 <= coarser <= _MOST_ENLARGEMENT:
+    if not 1 / 64 <= coarser <= _MAX_ENLARGEMENT:
         raise InputError(
             source, f"has pixels of {ground_m:.3g} m, too far from the {spec.ground_m:.3g} m that the model knows"
         )
@@ -137,3 +137,8 @@ def prepare(pair: Pair, spec: ModelSpec, zoom: float = 1) -> Canvas:
         stack = np.zeros((size[1], size[0], 4), np.uint8)
     stack[..., 3] = placed.get("infrared", 0)
     return Canvas(stack, extent, faults)
+
+
+def level_range(spec: ModelSpec, level: int) -> tuple[float, float]:
+    """The longest sides, in that level's own pixels, of the objects that a pyramid level answers for."""
+    return spec.longest / PYRAMID_STEP if level else 0, spec.longest if level < spec.pyramid - 1 else np.inf

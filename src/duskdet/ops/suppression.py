@@ -9,9 +9,9 @@ from duskdet.ops import boxes
 from duskdet.spec import Suppression
 from duskdet.types import Array, Detections
 
-MOST_CANDIDATES = 30_000
+MAX_CANDIDATES = 30_000
 """Per tile. Past this many, only the highest scores go on."""
-MOST_SOFT_CANDIDATES = 3_000
+MAX_SOFT_CANDIDATES = 3_000
 """The same for GIS and merging, whose cost is quadratic; candidates at the model's threshold are never cut."""
 
 

@@ -8,7 +8,7 @@ from duskdet.types import Array
 
 _NOISE_SPREADS = 24
 """The spread is at least this many times the noise, so that a flat scene stays flat."""
-_LEAST_COUNTS = 12
+_MIN_COUNTS = 12
 _BYTE_VALUES = np.arange(256, dtype=np.float32)
 
 
@@ -23,7 +23,7 @@ def measure(infrared: Array) -> tuple[float, float]:
     beside = infrared[::step, 1::step]
     noise = np.sort(np.abs(values[:, : beside.shape[1]] - beside), axis=None)
     values = np.sort(values, axis=None)
-    least = float(_LEAST_COUNTS)
+    least = float(_MIN_COUNTS)
     if infrared.dtype.kind == "f":
         values, noise = values[np.isfinite(values)], noise[np.isfinite(noise)]
         least = 1e-4 * float(np.abs(values).mean() if len(values) else 0) + 1e-12
@@ -52,23 +52,6 @@ def scale_infrared(infrared: Array, rule: ThermalRule, levels: tuple[float, floa
         # On a map, 0 is the usual filling of areas that were not flown.
         scaled[values == 0] = 0
     return cv2.LUT(infrared, scaled.astype(np.uint8)) if eight_bit else scaled.astype(np.uint8)
-
-
-def white_level(visible: Array) -> float:
-    """The value that stands for white: the top of the smallest usual range that holds the image."""
-    if visible.dtype == np.uint8:
-        return 255
-    top = float(np.max(visible, where=np.isfinite(visible), initial=0))
-    if visible.dtype.kind == "f" and top <= 1.5:
-        return 1
-    return next((white for white in (255, 1023, 4095, 16383, 65535) if top <= white), top)
-
-
-def scale_visible(visible: Array, white: float | None = None) -> Array:
-    if visible.dtype == np.uint8:
-        return visible
-    scaled = np.nan_to_num(visible.astype(np.float32), posinf=0) * (255 / (white or white_level(visible)))
-    return (scaled + 0.5).clip(0, 255).astype(np.uint8)
 
 
 def fault(pixels: Array) -> str | None:

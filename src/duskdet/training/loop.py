@@ -10,12 +10,12 @@ from pathlib import Path
 import torch
 from lightning_fabric import Fabric
 
-from duskdet.data.batch import Batch, Sampler
 from duskdet.errors import DuskdetError
-from duskdet.io.progress import Progress
 from duskdet.machine import ordered_map
 from duskdet.models.blocks import Network
-from duskdet.training.optimisers import Moment
+from duskdet.progress import Progress
+from duskdet.training.batch import Batch, Sampler
+from duskdet.training.optimisers import Step
 from duskdet.training.state import State
 
 CHECKPOINT_EVERY_S = 5.0
@@ -60,7 +60,7 @@ def fit(
             _seed_dropout(fabric, seed, step)
             loss = model(batch)
             loss.backward()
-            decay = state.recipe.update(Moment(step, progress))
+            decay = state.recipe.update(Step(step, progress))
             if decay is not None:
                 state.update_average(decay)
             losses.append(loss.detach())
@@ -83,7 +83,7 @@ def fit(
                 }
                 history, losses = (*history, observe(state.average, row) if fabric.is_global_zero else row), []
             if saving or progress >= 1:
-                state.position = state.position.but(step=step, seconds=seconds, images=images, history=history)
+                state.position = state.position.replace(step=step, seconds=seconds, images=images, history=history)
                 began = time.monotonic()
                 if fabric.is_global_zero:
                     state.save(checkpoint)

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from duskdet.data.batch import Batch
 from duskdet.models.blocks import Network, as_input
 from duskdet.models.dusk import DuskNetwork
 from duskdet.models.esm.network import EsmNetwork
 from duskdet.models.isdg.head import STRIDES
 from duskdet.spec import Esm
 from duskdet.training import reconstruction
+from duskdet.training.batch import Batch
 from duskdet.training.losses.dusk import dusk_loss
 from duskdet.training.losses.esm import esm_loss
 from duskdet.training.losses.isdg import isdg_loss
@@ -53,4 +53,4 @@ class Objective(nn.Module):
                 esm_loss(self.network, maps, targets, loaded.shape[2] if self.published else 2 * images.shape[2])
                 + extra
             )
-        return isdg_loss(maps, targets, least_side=0 if self.published else STRIDES[0] + 0.01)
+        return isdg_loss(maps, targets, min_side=0 if self.published else STRIDES[0] + 0.01)

@@ -58,7 +58,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Moment:
+class Step:
     step: int
     progress: float
     """From 0 to 1, by time or by steps."""
@@ -86,7 +86,7 @@ class FastRecipe:
             torch.optim.AdamW(rest, self.ADAM_RATE, (0.9, 0.99), weight_decay=0, fused=True),
         ]
 
-    def update(self, now: Moment) -> float | None:
+    def update(self, now: Step) -> float | None:
         """Apply the gradients. Returns the decay of the weight average, or None if they are still accumulating."""
         share = min((now.step + 1) / self.WARM_UP_STEPS, (1 - now.progress) / self.FALL, 1)
         # The decay that suits a short run would keep a long one from ever settling.
@@ -115,12 +115,12 @@ class PaperRecipe:
         ]
         self.optimisers: list[torch.optim.Optimizer] = [torch.optim.SGD(groups, lr=0.01, momentum=0.937, nesterov=True)]
 
-    def rate(self, now: Moment) -> float:
+    def rate(self, now: Step) -> float:
         left = (1 + math.cos(math.pi * now.progress)) / 2 if self._cosine else 1 - now.progress
         floor = 0.2 if self._cosine else 0.01
         return 0.01 * (floor + (1 - floor) * left) * min(now.step / self._warm_up, 1)
 
-    def update(self, now: Moment) -> float | None:
+    def update(self, now: Step) -> float | None:
         # Which steps update follows from the step number alone, so a resumed run catches up here.
         while self._next_update < now.step:
             self._next_update += round(1 + (self._accumulate - 1) * min(self._next_update / self._warm_up, 1))

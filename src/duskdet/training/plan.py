@@ -7,19 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.data import geometry, leaks, splits
-from duskdet.data.dataset import Dataset, cameras_of, fingerprint
+from duskdet import model_files
+from duskdet.datasets import leaks, splits
+from duskdet.datasets.dataset import Dataset, cameras_of, fingerprint
+from duskdet.datasets.description import Description
+from duskdet.datasets.protocols import benchmark
 from duskdet.errors import InputError, UsageError
-from duskdet.io import model_files
-from duskdet.io.rigs import spread
 from duskdet.ops.preprocess import scale_for
-from duskdet.settings import Description, Rule, TrainSettings, benchmark
+from duskdet.ops.sampling import evenly_spaced
+from duskdet.settings import Rule, TrainSettings
 from duskdet.spec import PRESETS, STRIDE, Dusk, Esm, ModelSpec, ThermalRule, Versioned, preset_spec
+from duskdet.training import geometry
 from duskdet.training.losses.esm import with_fitting_anchors
 from duskdet.types import Record
 
 DEFAULT_MINUTES = 2
-_MOST_LOOKS = 2000
+_MAX_HASHES = 2000
 
 
 class Plan(Versioned):
@@ -72,11 +75,11 @@ def make_plan(
     protocol = benchmark(settings.protocol) if settings.protocol else None
     if published and isinstance(shape, Dusk):
         raise UsageError("--recipe paper needs one of the papers' models, such as isdg-net or esm-yolo-plus")
-    if settings.oriented and dataset.shape != "oriented":
+    if settings.oriented and dataset.box_type != "oriented":
         raise InputError(
-            dataset.root, f"its labels are {dataset.shape}, so there are no angles for --oriented to learn"
+            dataset.root, f"its labels are {dataset.box_type}, so there are no angles for --oriented to learn"
         )
-    if not isinstance(shape, Dusk) and (settings.oriented or dataset.shape == "points"):
+    if not isinstance(shape, Dusk) and (settings.oriented or dataset.box_type == "points"):
         raise UsageError(f"{spec.name} gives horizontal boxes only; use dusk-n for oriented boxes and points")
 
     cameras = cameras_of(train)
@@ -89,9 +92,9 @@ def make_plan(
     fit = settings.image_size or (
         protocol.image_size if protocol else 512 if published and not settings.pixel_scale else None
     )
-    spec = spec.but(
+    spec = spec.replace(
         classes=dataset.classes,
-        shape="oriented" if settings.oriented else "points" if dataset.shape == "points" else "boxes",
+        box_type="oriented" if settings.oriented else "points" if dataset.box_type == "points" else "boxes",
         cameras=(only,) if only else cameras,
         fit=fit,
         fill=114 if published else 0,
@@ -99,18 +102,18 @@ def make_plan(
         point_radius=dataset.point_radius,
         thermal=ThermalRule(keep_8bit=bool(ground) or published),
     )
-    from_above = bool(ground) or geometry.seen_from_above(train, dataset.shape)
+    from_above = bool(ground) or geometry.seen_from_above(train, dataset.box_type)
     start = _start(settings, dataset, from_above)
     spec = _with_images(spec, train, _stored_spec(start) if start else spec)
-    train = as_learnt(train, spec)
+    train = with_model_box_type(train, spec)
     spec = geometry.with_geometry(
-        spec, train, settings.pixel_scale or (1 if published or dataset.shape == "points" else None)
+        spec, train, settings.pixel_scale or (1 if published or dataset.box_type == "points" else None)
     )
     if isinstance(shape, Esm):
         sides = np.concatenate(
             [record.labels.sides * scale_for(spec, record.size, record.ground_m) for record in train]
         )
-        spec = spec.but(architecture=with_fitting_anchors(shape, sides))
+        spec = spec.replace(architecture=with_fitting_anchors(shape, sides))
 
     zoom, crops, epochs = 1, geometry.crops_for(spec), None
     if published:
@@ -118,14 +121,14 @@ def make_plan(
         esm = isinstance(shape, Esm)
         zoom = 2 if esm and fit and longest >= 2 * fit else 1
         crops = geometry.Crops(fit or -(-round(longest * spec.pixel_scale) // STRIDE) * STRIDE, 2 if esm else 24)
-        spec, epochs = spec.but(pyramid=1), 300 if esm else 200
+        spec, epochs = spec.replace(pyramid=1), 300 if esm else 200
     budget = (
         {} if settings.minutes or settings.epochs else {"epochs": epochs} if epochs else {"minutes": DEFAULT_MINUTES}
     )
     return Plan(
         data=str(data),
-        description=description.but(path=description.path.resolve()),
-        settings=settings.but(
+        description=description.replace(path=description.path.resolve()),
+        settings=settings.replace(
             crop=settings.crop or crops.side, batch_size=settings.batch_size or crops.batch_size, **budget
         ),
         spec=spec,
@@ -137,10 +140,10 @@ def make_plan(
     )
 
 
-def as_learnt(records: Sequence[Record], spec: ModelSpec) -> list[Record]:
+def with_model_box_type(records: Sequence[Record], spec: ModelSpec) -> list[Record]:
     """Oriented labels become their envelopes, unless the model is oriented too."""
     return [
-        record if spec.shape == "oriented" else replace(record, labels=replace(record.labels, corners=None))
+        record if spec.box_type == "oriented" else replace(record, labels=replace(record.labels, corners=None))
         for record in records
     ]
 
@@ -148,8 +151,11 @@ def as_learnt(records: Sequence[Record], spec: ModelSpec) -> list[Record]:
 def _with_images(spec: ModelSpec, train: Sequence[Record], before: ModelSpec) -> ModelSpec:
     """A model has seen its own training images, and those of the model that it started from."""
     digests = {*before.trained_on.split(), *(record.digest for record in train)}
-    looks = {*before.looks.split(), *(f"{look:x}" for look in leaks.looks(spread(train, _MOST_LOOKS)))}
-    return spec.but(trained_on=" ".join(sorted(digests)), looks=" ".join(sorted(looks)))
+    looks = {
+        *before.perceptual_hashes.split(),
+        *(f"{look:x}" for look in leaks.perceptual_hashes(evenly_spaced(train, _MAX_HASHES))),
+    }
+    return spec.replace(trained_on=" ".join(sorted(digests)), perceptual_hashes=" ".join(sorted(looks)))
 
 
 def _start(settings: TrainSettings, dataset: Dataset, from_above: bool) -> str | None:
@@ -185,5 +191,5 @@ def _starting_spec(settings: TrainSettings, dataset: Dataset) -> ModelSpec:
         raise UsageError(f"--{next(iter(switches))} applies to the ESM models only")
     if "levels" in switches:
         switches["anchors"] = None
-    suppression = spec.suppression.but(method=settings.suppression or spec.suppression.method)
-    return spec.but(architecture=spec.architecture.but(**switches), suppression=suppression)
+    suppression = spec.suppression.replace(method=settings.suppression or spec.suppression.method)
+    return spec.replace(architecture=spec.architecture.replace(**switches), suppression=suppression)

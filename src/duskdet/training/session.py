@@ -11,26 +11,26 @@ from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning_fabric.strategies import DDPStrategy
 
-from duskdet.data.batch import Sampler
-from duskdet.data.cache import build_cache
-from duskdet.data.crops import CropSampler
-from duskdet.data.geometry import Crops
-from duskdet.data.mosaics import Mosaics, MosaicSampler
-from duskdet.evaluation.trial import Trial
-from duskdet.inference.search import search
-from duskdet.io.model_files import CHECKPOINT
-from duskdet.io.pairs import read_pair
-from duskdet.io.rigs import spread
+from duskdet.cameras.pairs import read_pair
+from duskdet.evaluation.validation_set import ValidationSet
+from duskdet.inference.infer import infer
 from duskdet.machine import cores
+from duskdet.model_files import CHECKPOINT
 from duskdet.models.blocks import Network
 from duskdet.models.deployed import TorchBackend, has_bfloat16, pick_device
 from duskdet.models.weights import build, load_network, start_from
 from duskdet.ops.preprocess import prepare
+from duskdet.ops.sampling import evenly_spaced
 from duskdet.spec import Dusk, Esm
+from duskdet.training.batch import Sampler
+from duskdet.training.cache import build_cache
+from duskdet.training.crops import CropSampler
+from duskdet.training.geometry import Crops
 from duskdet.training.loop import Budget, Observer, fit
+from duskdet.training.mosaics import Mosaics, MosaicSampler
 from duskdet.training.objective import Objective
 from duskdet.training.optimisers import FastRecipe, PaperRecipe
-from duskdet.training.plan import Plan, as_learnt, starting_weights
+from duskdet.training.plan import Plan, starting_weights, with_model_box_type
 from duskdet.training.state import State
 from duskdet.types import BANDS, Record
 
@@ -53,7 +53,7 @@ def _connect(device: str) -> Fabric:
     return fabric
 
 
-def run(plan: Plan, train: list[Record], trial: Trial, folder: Path) -> State:
+def run(plan: Plan, train: list[Record], validation: ValidationSet, folder: Path) -> State:
     settings, spec = plan.settings, plan.spec
     fabric = _connect(settings.device)
     device, published = fabric.device.type, settings.recipe == "paper"
@@ -61,7 +61,7 @@ def run(plan: Plan, train: list[Record], trial: Trial, folder: Path) -> State:
     mixed = has_bfloat16(device) and (not published or isinstance(spec.architecture, Esm))
     bfloat16 = mixed if settings.precision == "auto" else settings.precision == "bfloat16"
     torch.backends.cudnn.benchmark = settings.epochs is None
-    sampler = _sampler(fabric, plan, as_learnt(train, spec), folder)
+    sampler = _sampler(fabric, plan, with_model_box_type(train, spec), folder)
 
     resuming = (folder / CHECKPOINT).exists()
     torch.manual_seed(settings.seed)
@@ -105,7 +105,7 @@ def run(plan: Plan, train: list[Record], trial: Trial, folder: Path) -> State:
         budget,
         settings.seed,
         folder / CHECKPOINT,
-        _observer(plan, trial, device, bfloat16, folder),
+        _observer(plan, validation, device, bfloat16, folder),
     )
     if fabric.world_size > 1:
         fabric.barrier()
@@ -129,9 +129,9 @@ def _sampler(fabric: Fabric, plan: Plan, train: list[Record], folder: Path) -> S
         sampler = CropSampler(cache, spec, Crops(settings.crop, settings.batch_size), seed, plan.from_above, sharing)
     else:
         own = (
-            {"most_aspect": 20, "infrared_gain": 0, "plain_share": 0}
+            {"max_aspect": 20, "infrared_gain": 0, "plain_share": 0}
             if isinstance(spec.architecture, Esm)
-            else {"most_aspect": 100, "infrared_gain": 0.4, "plain_share": 0.05}
+            else {"max_aspect": 100, "infrared_gain": 0.4, "plain_share": 0.05}
         )
         channels = np.zeros(4, np.uint8)
         for camera in spec.cameras:
@@ -144,15 +144,17 @@ def _sampler(fabric: Fabric, plan: Plan, train: list[Record], folder: Path) -> S
     return sampler
 
 
-def _observer(plan: Plan, trial: Trial, device: str, bfloat16: bool, folder: Path) -> Observer:
+def _observer(plan: Plan, validation: ValidationSet, device: str, bfloat16: bool, folder: Path) -> Observer:
     """Scores a few validation pairs for the curves. It chooses nothing, and costs about 2% of the budget."""
     spec = plan.spec
-    trial = replace(trial, records=spread(trial.records, 40 if isinstance(spec.architecture, Dusk) else 16))
-    canvases = [prepare(read_pair(record.files), spec) for record in trial.records]
+    validation = replace(
+        validation, records=evenly_spaced(validation.records, 40 if isinstance(spec.architecture, Dusk) else 16)
+    )
+    canvases = [prepare(read_pair(record.files), spec) for record in validation.records]
 
     def observe(network: Network, row: dict[str, float]) -> dict[str, float]:
         backend = TorchBackend(network, device, bfloat16)
-        scored = trial.score([search(canvas, backend, spec, 0.01) for canvas in canvases], spec)
+        scored = validation.score([infer(canvas, backend, spec, 0.01) for canvas in canvases], spec)
         summary = scored.summary(scored.best_threshold())
         row = row | {key: summary[key] for key in ("map50", "map50_95", "precision", "recall")}
         if plan.settings.tensorboard:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from duskdet.io.model_files import metadata_of
+from duskdet.model_files import metadata_of
 from duskdet.models.weights import load_tensors, save_tensors
 from duskdet.spec import Versioned
 from duskdet.training.objective import Objective

@@ -6,10 +6,10 @@ from torch.nn import functional as F
 
 from duskdet.models.blocks import cell_centres, tokens
 from duskdet.models.dusk import STRIDE, DuskNetwork, oriented_codes
-from duskdet.training.losses.targets import Targets, greatest, iou_and_giou
+from duskdet.training.losses.targets import Targets, iou_and_giou, scatter_max
 
 SIGMAS_PER_SIDE = 7.0
-LEAST_SIGMA_PX = 2.2
+MIN_SIGMA_PX = 2.2
 BOX_ABOVE = 0.15
 """Cells learn an object's box where its Gaussian exceeds this."""
 BOX_GAIN = 3.0
@@ -22,7 +22,7 @@ def gaussians(targets: Targets, points: Tensor) -> Tensor:
     if targets.xywhr is not None:
         sides, cos, sin = targets.xywhr[:, 2:4], targets.xywhr[:, 4:].cos(), targets.xywhr[:, 4:].sin()
         x, y = x * cos + y * sin, y * cos - x * sin
-    sigma = (sides / SIGMAS_PER_SIDE).clamp(min=LEAST_SIGMA_PX)
+    sigma = (sides / SIGMAS_PER_SIDE).clamp(min=MIN_SIGMA_PX)
     squared = (x / sigma[:, :1]).square_() + (y / sigma[:, 1:]).square_()
     return (squared.amin(1, keepdim=True) - squared).clamp_(min=-40).mul_(0.5).exp_()
 
@@ -40,7 +40,7 @@ def dusk_loss(network: DuskNetwork, maps: list[Tensor], targets: Targets) -> Ten
     slot = place * logits.shape[1] + targets.class_id[label]
 
     # Where objects overlap, a cell learns the box of the one whose Gaussian is highest there.
-    owns = (height >= greatest(height, place, images * cells)[place]) & (height > BOX_ABOVE)
+    owns = (height >= scatter_max(height, place, images * cells)[place]) & (height > BOX_ABOVE)
     owner, weight = label[owns], height[owns]
     weight = weight / weight.new_zeros(count).index_add_(0, owner, weight)[owner]
     error, fit = _box_errors(network, codes[place[owns]], points[cell[owns]], targets, owner)
@@ -51,9 +51,9 @@ def dusk_loss(network: DuskNetwork, maps: list[Tensor], targets: Targets) -> Ten
     score = logits.sigmoid()
     # The wanted score knows how well the box fits, and a large object's many cells do not drown out a small one's.
     quality = weight.new_zeros(count).index_add_(0, owner, weight * fit.detach()).clamp(min=0.1).sqrt()
-    wanted = greatest(height * quality[label], slot, len(logits))
+    wanted = scatter_max(height * quality[label], slot, len(logits))
     mass = height.new_zeros(count).index_add_(0, label, height)
-    share = greatest((2 / mass[label]).clamp(max=1).sqrt(), slot, len(logits))
+    share = scatter_max((2 / mass[label]).clamp(max=1).sqrt(), slot, len(logits))
     # Quality focal loss (Li et al. 2020).
     heat = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * (score - wanted).square()
     return ((heat * torch.where(share > 0, share, counted)).sum() + BOX_GAIN * box_loss) / max(count, images / 2)

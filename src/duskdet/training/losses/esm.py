@@ -9,17 +9,17 @@ from torch.nn import functional as F
 from duskdet.models.blocks import cell_centres
 from duskdet.models.esm.network import EsmNetwork, anchors_of, boxes_of
 from duskdet.spec import Esm
-from duskdet.training.losses.targets import Targets, ciou, greatest
+from duskdet.training.losses.targets import Targets, ciou, scatter_max
 from duskdet.types import Array
 
-MOST_RATIO = 4
+MAX_RATIO = 4
 _BALANCE = (4.0, 1.0, 0.4)
 
 
 def fits(sides: Tensor, anchors: Tensor) -> Tensor:
     """(boxes, anchors): whether neither side is four times too long or too short."""
     ratio = sides[:, None] / anchors
-    return torch.maximum(ratio, 1 / ratio).amax(-1) < MOST_RATIO
+    return torch.maximum(ratio, 1 / ratio).amax(-1) < MAX_RATIO
 
 
 def with_fitting_anchors(shape: Esm, sides: Array) -> Esm:
@@ -30,7 +30,7 @@ def with_fitting_anchors(shape: Esm, sides: Array) -> Esm:
     logs = np.log(np.maximum(sides, 1, dtype=np.float64))
     start = logs[np.argsort(logs.sum(1))][((np.arange(len(anchors)) + 0.5) / len(anchors) * len(logs)).astype(int)]
     means = kmeans2(logs, start, minit="matrix")[0] if len(np.unique(start, axis=0)) == len(start) else start
-    return shape.but(anchors=tuple(map(tuple, np.exp(means[np.argsort(means.sum(1))]).round(1).tolist())))
+    return shape.replace(anchors=tuple(map(tuple, np.exp(means[np.argsort(means.sum(1))]).round(1).tolist())))
 
 
 def match(targets: Targets, anchors: Tensor, stride: int, grid: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
@@ -59,7 +59,7 @@ def esm_loss(network: EsmNetwork, maps: list[Tensor], targets: Targets, loaded_s
         positives = slots.flatten(0, 2)[place]
         overlap = ciou(boxes_of(positives.sigmoid(), cell + 0.5, anchors[anchor], stride), targets.xyxy[label])
         objectness = slots[..., 4].flatten()
-        wanted = greatest(overlap.detach().clamp(min=0), place, len(objectness))
+        wanted = scatter_max(overlap.detach().clamp(min=0), place, len(objectness))
         counted = (
             targets.counted(cell_centres(level) * stride, images).flatten().repeat_interleave(3).index_fill(0, place, 1)
         )

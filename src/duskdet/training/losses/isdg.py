@@ -6,22 +6,22 @@ from torch.nn import functional as F
 
 from duskdet.models.blocks import corners_around
 from duskdet.models.isdg import head
-from duskdet.training.losses.targets import Targets, ciou, contains, greatest
+from duskdet.training.losses.targets import Targets, ciou, contains, scatter_max
 
 TOP = 10
 
 
 @torch.no_grad()
 def assign(
-    boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets, least_side: float
+    boxes: Tensor, scores: Tensor, points: Tensor, targets: Targets, min_side: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """For each positive of the whole batch: its label, its index among all images' points, and its weight.
 
-    Labels are widened to `least_side` when candidates are chosen, so that a thin one still has a point inside.
+    Labels are widened to `min_side` when candidates are chosen, so that a thin one still has a point inside.
     """
     count, places = len(targets.xyxy), boxes.shape[0] * len(points)
     low, high = targets.xyxy[:, :2], targets.xyxy[:, 2:]
-    inside = contains(corners_around((low + high) / 2, (high - low).clamp(min=least_side)), points)
+    inside = contains(corners_around((low + high) / 2, (high - low).clamp(min=min_side)), points)
     label, point = torch.nonzero(inside, as_tuple=True)
     image = targets.image[label]
     overlap = ciou(boxes[image, point], targets.xyxy[label]).clamp(min=0)
@@ -32,18 +32,22 @@ def assign(
     place = image * len(points) + point
     # A point that several labels keep goes to the best-overlapping of all the labels that contain it.
     claims = torch.zeros(places, device=top.device).index_add_(0, place, top.float())[place]
-    rank = (overlap == greatest(overlap, place, places)[place]) * (count - label)
-    positive = torch.where(claims > 1, rank == greatest(rank, place, places)[place], top)
+    rank = (overlap == scatter_max(overlap, place, places)[place]) * (count - label)
+    positive = torch.where(claims > 1, rank == scatter_max(rank, place, places)[place], top)
 
     label, place, overlap, aligned = (values[positive] for values in (label, place, overlap, aligned))
-    return label, place, aligned * (greatest(overlap, label, count) / (greatest(aligned, label, count) + 1e-9))[label]
+    return (
+        label,
+        place,
+        aligned * (scatter_max(overlap, label, count) / (scatter_max(aligned, label, count) + 1e-9))[label],
+    )
 
 
-def isdg_loss(maps: list[Tensor], targets: Targets, least_side: float) -> Tensor:
+def isdg_loss(maps: list[Tensor], targets: Targets, min_side: float) -> Tensor:
     bins, logits, points, strides = head.flatten(maps)
     images = len(bins)
     label, place, weight = assign(
-        head.boxes_of(bins.detach(), points, strides), logits.detach().sigmoid(), points, targets, least_side
+        head.boxes_of(bins.detach(), points, strides), logits.detach().sigmoid(), points, targets, min_side
     )
 
     logits = logits.flatten(0, 1)

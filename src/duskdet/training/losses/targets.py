@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from duskdet.data.batch import Batch
 from duskdet.ops.boxes import EPSILON, xywhr_of_corners
+from duskdet.training.batch import Batch
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,6 @@ def ciou(a: Tensor, b: Tensor) -> Tensor:
     return iou - apart.square().sum(-1) / (hull.square().sum(-1) + EPSILON) - weight * shape
 
 
-def greatest(values: Tensor, index: Tensor, size: int) -> Tensor:
+def scatter_max(values: Tensor, index: Tensor, size: int) -> Tensor:
     """The largest of the non-negative `values` that share each index; 0 where there is none."""
     return values.new_zeros(size).scatter_reduce_(0, index, values, "amax")

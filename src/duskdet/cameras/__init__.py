@@ -1,0 +1,1 @@
+"""Two cameras as one: pairing their files, reading a pair, and registration."""

@@ -1,0 +1,196 @@
+"""Pairing image files by name, never by position."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+
+from duskdet.cameras import names
+from duskdet.cameras.names import Place
+from duskdet.errors import InputError, UsageError
+from duskdet.io import files
+from duskdet.types import CAMERAS, Camera, PairFiles, Problem
+
+_DJI = re.compile(r"dji_(\d{14})_(\d{4})")
+_DJI_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Named:
+    path: Path
+    place: Place
+    bare: str
+    """The name without extension and camera marker."""
+    marked: Camera | None
+
+    @classmethod
+    def of(cls, path: Path, root: Path) -> "Named":
+        return cls(path, names.place(Path(*path.parts[len(root.parts) : -1])), *names.marker(path.stem))
+
+
+@dataclass
+class Paired:
+    pairs: list[PairFiles] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    places: dict[PairFiles, Place] = field(default_factory=dict)
+
+    def add(self, id: str, **images: Named) -> None:
+        pair = PairFiles(id, **{role: image.path for role, image in images.items()})  # type: ignore[arg-type]
+        self.pairs.append(pair)
+        self.places[pair] = next(iter(images.values())).place
+
+    def finished(self) -> "Paired":
+        """Sorted, and with the folder put before every id that occurs more than once."""
+        order = sorted(self.pairs, key=lambda pair: files.natural("/".join((*self.places[pair].words, pair.id))))
+        repeats = Counter(pair.id for pair in order)
+        done = Paired(problems=self.problems)
+        taken: set[str] = set()
+        for pair in order:
+            where = self.places[pair]
+            id = "/".join((*(where.folders or where.words), pair.id)) if repeats[pair.id] > 1 else pair.id
+            if id in taken:
+                id = f"{id}{pair.path.suffix}" if f"{id}{pair.path.suffix}" not in taken else f"{id}-{len(taken)}"
+            taken.add(id)
+            done.pairs.append(replace(pair, id=id))
+            done.places[done.pairs[-1]] = where
+        return done
+
+
+def pair_sources(visible: Path | None, infrared: Path | None, stacked: Path | None = None) -> Paired:
+    """Pairs from what the user named for each camera: a file, a folder or a pattern."""
+    if (stacked is None) == (visible is None and infrared is None):
+        raise UsageError("give visible and/or infrared images, or else stacked ones")
+    if visible and infrared and (_named_camera(visible), _named_camera(infrared)) == ("infrared", "visible"):
+        raise InputError(visible, f"is named as infrared, and {infrared} as visible: the two cameras are swapped")
+    paired = Paired()
+    if visible and infrared and visible.is_file() and infrared.is_file():
+        if visible.samefile(infrared):
+            raise InputError(visible, "the same file is given for both cameras")
+        first, second = Named.of(visible, visible.parent), Named.of(infrared, infrared.parent)
+        shared = first.marked and second.marked and names.fold(visible.stem) != names.fold(infrared.stem)
+        paired.add(
+            first.bare if shared and first.bare[-4:] == second.bare[-4:] else visible.stem,
+            visible=first,
+            infrared=second,
+        )
+        return paired
+    if visible and infrared:
+        one_folder = visible.resolve() == infrared.resolve()
+        listed = {camera: _listed(source) for camera, source in zip(CAMERAS, (visible, infrared), strict=True)}
+        if one_folder:
+            return pair_folder(listed["visible"], lambda _: _refuse_shared(visible))
+        return match(listed["visible"], listed["infrared"])
+    role, source = next(
+        (role, path) for role, path in (("stacked", stacked), ("visible", visible), ("infrared", infrared)) if path
+    )
+    images = _listed(source)
+    # A folder that holds both cameras' files is read for the one that was asked for.
+    own = [image for image in images if (image.place.camera or image.marked) == role]
+    mixed = own and any((image.place.camera or image.marked) not in (role, None) for image in images)
+    for image in own if mixed else images:
+        paired.add(image.path.stem, **{role: image})
+    return paired.finished()
+
+
+def _named_camera(source: Path) -> Camera | None:
+    return names.marker(source.stem)[1] or names.place(Path(*source.parts[-3:])).camera
+
+
+def _refuse_shared(folder: Path) -> str:
+    raise InputError(folder, "the same folder is given for both cameras, and its file names do not tell them apart")
+
+
+def _listed(source: Path) -> list[Named]:
+    root, found = files.select(source)
+    images = [Named.of(path, root) for path in found if files.is_image(path) or path == source]
+    if not images:
+        raise InputError(source, f"holds no images ({', '.join(sorted(files.IMAGE_SUFFIXES))})")
+    return images
+
+
+def pair_folder(images: Sequence[Named], role_of: Callable[[Sequence[Path]], str]) -> Paired:
+    """Pairs from one tree, by the names of its folders and files. `role_of` looks at files that name no camera."""
+    by_camera: dict[Camera | None, list[Named]] = {None: [], "visible": [], "infrared": []}
+    both_in_folders = len({image.place.camera for image in images} - {None}) == 2
+    for image in images:
+        camera = (image.place.camera or image.marked) if both_in_folders else (image.marked or image.place.camera)
+        by_camera[camera].append(image)
+    visible, infrared, plain = by_camera["visible"], by_camera["infrared"], by_camera[None]
+    if plain and bool(visible) != bool(infrared):
+        # Only one camera is marked, as in `images` beside `images_ir`.
+        marked = {(image.place.words, names.fold(image.bare)) for image in visible + infrared}
+        if 2 * sum((image.place.words, names.fold(image.bare)) in marked for image in plain) >= len(marked):
+            visible, infrared, plain = visible or plain, infrared or plain, []
+    if len(plain) > len(visible) + len(infrared) or not (visible and infrared):
+        role = role_of([image.path for image in images])
+        if not plain and role != "stacked":
+            role = "visible" if visible else "infrared"
+        paired = Paired()
+        for image in images:
+            paired.add(image.path.stem if plain else image.bare, **{role: image})
+        return paired.finished()
+    paired = match(visible, infrared)
+    paired.problems += [Problem("warning", str(image.path), "is left out: its name tells no camera") for image in plain]
+    return paired
+
+
+def match(visible: Sequence[Named], infrared: Sequence[Named]) -> Paired:
+    """Equal names first; then names without their markers; then DJI sequence numbers."""
+    paired = Paired()
+    rounds: tuple[tuple[Callable[[Named], Hashable], bool], ...] = (
+        (lambda image: (image.place.words, names.fold(image.path.stem)), False),
+        (lambda image: (image.place.words, names.fold(image.bare)), True),
+        (_dji_key(infrared), True),
+    )
+    for key, bare in rounds:
+        groups: dict[Hashable, tuple[list[Named], list[Named]]] = defaultdict(lambda: ([], []))
+        for side, images in enumerate((visible, infrared)):
+            for image in images:
+                groups[key(image)][side].append(image)
+        visible, infrared = [], []
+        for seen, sensed in groups.values():
+            if not (seen and sensed):
+                visible += seen
+                infrared += sensed
+            elif len(seen) == len(sensed) == 1:
+                paired.add(seen[0].bare if bare else seen[0].path.stem, visible=seen[0], infrared=sensed[0])
+            else:
+                one, rivals = (sensed, seen) if len(seen) > 1 else (seen, sensed)
+                first, second = rivals[0].path, rivals[1].path
+                cause = f"could pair with {first} or with {second}; choose with a pattern such as '*{first.name[-6:]}'"
+                paired.problems.append(Problem("error", str(one[0].path), cause))
+    if not paired.pairs and not paired.problems:
+        raise InputError(
+            visible[0].path, f"no visible image shares its name with an infrared one, such as {infrared[0].path}"
+        )
+    for camera, other, orphans in (("visible", "infrared", visible), ("infrared", "visible", infrared)):
+        for image in orphans:
+            paired.add(image.bare, **{camera: image})
+            paired.problems.append(Problem("warning", str(image.path), f"has no {other} partner, and is used alone"))
+    return paired.finished()
+
+
+def _dji_key(infrared: Sequence[Named]) -> Callable[[Named], Hashable]:
+    """DJI's cameras stamp one shot a second or two apart, and sequence numbers repeat from flight to flight."""
+
+    def parse(image: Named) -> tuple[Hashable, datetime] | None:
+        found = _DJI.match(names.fold(image.bare))
+        try:
+            return ((image.place.words, found[2]), datetime.strptime(found[1], "%Y%m%d%H%M%S")) if found else None
+        except ValueError:
+            return None
+
+    shots = defaultdict(list)
+    for shot in filter(None, map(parse, infrared)):
+        shots[shot[0]].append(shot[1])
+
+    def key(image: Named) -> Hashable:
+        shot = parse(image)
+        near = (
+            [time for time in shots[shot[0]] if abs((time - shot[1]).total_seconds()) <= _DJI_SECONDS] if shot else []
+        )
+        return (shot[0], near[0]) if shot and near else image.path
+
+    return key

@@ -1,0 +1,52 @@
+"""The command line: flags to calls, and errors to one line and an exit code."""
+
+import logging
+import signal
+import sys
+from importlib import import_module
+from io import TextIOWrapper
+from pkgutil import iter_modules
+
+from cyclopts import CycloptsError
+
+from duskdet.cli.app import app, log
+from duskdet.errors import DuskdetError, UsageError
+
+for _module in iter_modules(__path__):
+    # Each module of this package adds its commands to the application.
+    import_module(f"{__name__}.{_module.name}")
+
+
+class _Messages(logging.Handler):
+    """Looks up standard error for each message, as a progress bar may have taken it over."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        print(level + record.getMessage(), file=sys.stderr)
+
+
+def run(arguments: list[str]) -> int:
+    """The exit code: 0 for success, 1 for bad input, 2 for bad usage."""
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except (CycloptsError, UsageError) as error:
+        log.error("%s", " ".join(str(error).split()))
+        return 2
+    except DuskdetError as error:
+        log.error("%s", error)
+    except OSError as error:
+        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error)
+    except KeyboardInterrupt:
+        log.error("interrupted")
+        return 130
+    return 1
+
+
+def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # A service manager's SIGTERM is handled like Ctrl-C, so that every command keeps its finished work.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

@@ -1,1 +1,0 @@
-"""Labelled data sets: reading, checking, splitting, caching and augmenting them."""

@@ -1,0 +1,81 @@
+"""Finding a model's files from what the user calls it: a bundled name, a run folder, weights or an export."""
+
+import json
+import os
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from duskdet.errors import InputError
+from duskdet.spec import PRESETS, SPEC_KEY, ModelSpec
+
+BUNDLED = Path(__file__).parent / "bundled"
+WEIGHTS, ONNX, INT8, OPENVINO = "model.safetensors", "model.onnx", "model.int8.onnx", "model.xml"
+SETTINGS, METRICS, CHECKPOINT, REPORT = "settings.json", "metrics.json", "checkpoint.safetensors", "report.html"
+_MAX_HEADER_BYTES = 100 << 20
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    name: str
+    weights: Path | None = None
+    graph: Path | None = None
+    """ONNX, or OpenVINO's XML."""
+    int8: Path | None = None
+    """An INT8 export that passed its check against `weights`."""
+    folder: Path | None = None
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.parent.name for path in BUNDLED.glob(f"*/{WEIGHTS}"))
+
+
+def locate(model: str | Path) -> ModelFiles:
+    """A bundled name means the bundled model, unless a folder of that name holds a model too."""
+    path, model = Path(model), os.fspath(model)
+    if model in bundled_names() and not any((path / name).is_file() for name in (WEIGHTS, ONNX, OPENVINO)):
+        path = BUNDLED / model
+    if path.is_dir():
+        weights, onnx, int8, xml = (
+            path / name if (path / name).is_file() else None for name in (WEIGHTS, ONNX, INT8, OPENVINO)
+        )
+        if weights or onnx or xml:
+            return ModelFiles(model, weights, onnx or xml, int8, path)
+        unfinished = f"; it is an unfinished run: `duskdet train --resume {path}`" if (path / SETTINGS).exists() else ""
+        raise InputError(path, f"holds no model{unfinished}")
+    if path.is_file():
+        if path.suffix.lower() in (".onnx", ".xml"):
+            return ModelFiles(model, graph=path)
+        if path.suffix.lower() == ".safetensors":
+            return ModelFiles(model, weights=path)
+        raise InputError(
+            path, "is not a .safetensors, .onnx or .xml file; pickled weights can run code and are never opened"
+        )
+    if model in PRESETS:
+        raise InputError(
+            model, f"is a preset without weights; train it first, or use one of: {', '.join(bundled_names())}"
+        )
+    near = get_close_matches(model, [*PRESETS, *bundled_names()], 1)
+    raise InputError(
+        model, "is no file, run folder, preset or bundled model" + (f"; did you mean {near[0]}?" if near else "")
+    )
+
+
+def spec_from(metadata: dict[str, str], path: Path) -> ModelSpec:
+    if SPEC_KEY not in metadata:
+        raise InputError(path, "was not written by duskdet: it holds no model description")
+    return ModelSpec.parse(metadata[SPEC_KEY], path)
+
+
+def metadata_of(weights: Path) -> dict[str, str]:
+    """A safetensors file starts with the length of its JSON header, so this needs no torch."""
+    with weights.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        try:
+            return dict(json.loads(file.read(length if length < _MAX_HEADER_BYTES else 0)).get("__metadata__", {}))
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            raise InputError(weights, "is truncated or not a safetensors file") from None
+
+
+def spec_of_weights(weights: Path) -> ModelSpec:
+    return spec_from(metadata_of(weights), weights)

@@ -1,0 +1,1 @@
+"""Detections for other programs and for people: result files and pictures."""

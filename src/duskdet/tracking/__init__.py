@@ -1,0 +1,1 @@
+"""Video and live streams: reading frames and following objects through them."""

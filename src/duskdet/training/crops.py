@@ -1,0 +1,148 @@
+"""The fast recipe's batches: small crops, most of them around an object."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from duskdet.ops import boxes
+from duskdet.ops.preprocess import level_range
+from duskdet.spec import ModelSpec
+from duskdet.training import augmentation
+from duskdet.training.batch import Batch
+from duskdet.training.cache import Cached
+from duskdet.training.geometry import Crops
+from duskdet.types import Array, Detections
+
+AROUND_OBJECTS = 0.85
+ZOOM = 0.3
+"""Crops are enlarged by up to e to this power, or reduced as much."""
+STRETCH = 0.1
+MIN_SEEN = 0.4
+"""An object of which a crop shows a smaller share is ignored."""
+FULL_FAULTS_EPOCH = 12
+"""Camera faults grow more frequent until then. Early on they would only slow the learning."""
+WIDE_EVERY = 8
+"""From then on, if some objects outgrow the crops, every so many steps take fewer crops of twice the side."""
+SHIFT_PX = 7
+"""How far, in image pixels, the infrared image may slip against the visible one."""
+SHIFTED = 0.55
+
+
+class CropSampler:
+    def __init__(
+        self,
+        cache: Sequence[Cached],
+        spec: ModelSpec,
+        crops: Crops,
+        seed: Sequence[int],
+        from_above: bool,
+        world: int = 1,
+    ) -> None:
+        self._cache, self._spec, self._crops, self._seed, self._from_above = cache, spec, crops, list(seed), from_above
+        # On maps the scale is known and the bands come from one sensor, so less variety is needed.
+        on_map = spec.ground_m is not None
+        self._zoom, self._aimed = (0.1, 0.6) if on_map else (ZOOM, AROUND_OBJECTS)
+        self._fault_share = 0.25 if on_map else 1.0
+        self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])
+        self._by_area = np.cumsum(self._sizes.prod(1), dtype=float)
+        self.steps_per_epoch = max(1, round(self._by_area[-1] / (world * crops.batch_size * crops.side**2)))
+        self._labels = Detections.concatenate([image.labels for image in cache])
+        counts = [len(image.labels) for image in cache]
+        self._starts = np.cumsum([0, *counts])
+        self._owner = np.repeat(np.arange(len(cache)), counts)
+        self._ranges = np.array([level_range(spec, image.level) for image in cache])
+        low, high = self._ranges[self._owner].T
+        long_side = self._labels.sides.max(1)
+        wanted = self._labels.required & (long_side >= low) & (long_side <= high)
+        # Rare classes are drawn more often, though not so often as to be learnt by heart.
+        frequency = np.bincount(self._labels.class_id[wanted], minlength=len(spec.classes))
+        self._by_weight = np.cumsum(wanted / np.sqrt(np.maximum(frequency, 1))[self._labels.class_id])
+
+    def batch(self, step: int, progress: float) -> Batch:
+        random = np.random.default_rng([*self._seed, step])
+        side, count = self._crops.side, self._crops.batch_size
+        strength = min(max(step / self.steps_per_epoch / FULL_FAULTS_EPOCH, 0.3), 1)
+        wide = self._spec.longest > side and strength == 1 and step % WIDE_EVERY == 0
+        strength *= self._fault_share
+        if wide:
+            side, count = 2 * side, max(count // 4, 2)
+        chosen, transforms = self._draw(random, side, count)
+        present = augmentation.draw_cameras(random, count, self._spec.cameras, strength)
+        slip = random.uniform(-1, 1, (count, 2)) * SHIFT_PX * min(self._spec.pixel_scale, 0.5)
+        slips = (random.random(count) < SHIFTED * strength) & present.all(1)
+
+        # OpenCV puts coordinates at pixel centres, and the labels put them at pixel corners.
+        centred = transforms.copy()
+        centred[:, :, 2] += transforms[:, :, :2].sum(2) / 2 - 0.5
+        images = np.empty((count, side, side, 4), np.uint8)
+        for index, (image, transform) in enumerate(zip(images, centred, strict=True)):
+            source = self._cache[chosen[index]].pixels
+            cv2.warpAffine(source, transform, (side, side), image)
+            if slips[index]:
+                transform[:, 2] += slip[index]
+                image[..., 3] = cv2.warpAffine(source, transform, (side, side))[..., 3]
+        augmentation.degrade(random, images, present, strength, reflectance=self._spec.thermal.keep_8bit)
+        return Batch(images, *self._place_labels(chosen, transforms, side))
+
+    def _draw(self, random: np.random.Generator, side: int, count: int) -> tuple[Array, Array]:
+        """Which cached image each crop comes from, and the (count, 2, 3) map from it to the crop."""
+        zoom = np.exp(random.uniform(-self._zoom, self._zoom, (count, 1)))
+        linear = np.eye(2) * (zoom * random.choice([-1, 1], (count, 2)) ** np.array([1, self._from_above]))[:, None]
+        if self._labels.corners is None:
+            linear *= np.exp(random.uniform(-STRETCH, STRETCH, (count, 1, 1)) * [1, -1])
+        if self._from_above:
+            # Turning a horizontal box by anything but a right angle would loosen it.
+            free = self._spec.box_type == "points" or self._labels.corners is not None
+            angle = random.integers(0, 4, count) * np.pi / 2 + free * (random.random(count) < 0.5) * random.uniform(
+                0, np.pi / 2, count
+            )
+            cos, sin = np.cos(angle), np.sin(angle)
+            linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
+
+        chosen = np.searchsorted(self._by_area, random.random(count) * self._by_area[-1], "right")
+        centres = random.random((count, 2)) * self._sizes[chosen]
+        reach = side / 2 / zoom
+        if len(self._by_weight) and self._by_weight[-1]:
+            aimed = random.random(count) < self._aimed
+            targets = np.searchsorted(self._by_weight, random.random(count) * self._by_weight[-1], "right")
+            target = self._labels[targets]
+            slack = np.maximum(reach - target.sides / 2, 0.3 * reach)
+            centres[aimed] = (target.centres + random.uniform(-1, 1, (count, 2)) * slack)[aimed]
+            chosen[aimed] = self._owner[targets][aimed]
+        # Crops stay nearly inside the image: its edge must be seen, but padding teaches little.
+        inset = np.minimum(0.85 * reach, self._sizes[chosen] / 2)
+        centres = np.clip(centres, inset, self._sizes[chosen] - inset)
+        shift = side / 2 - np.einsum("nij,nj->ni", linear, centres)
+        return chosen, np.concatenate([linear, shift[..., None]], axis=2)
+
+    def _place_labels(self, chosen: Array, transforms: Array, side: int) -> tuple[Detections, Array]:
+        counts = self._starts[chosen + 1] - self._starts[chosen]
+        crop = np.repeat(np.arange(len(chosen)), counts)
+        labels = self._labels[
+            np.arange(len(crop)) + np.repeat(self._starts[chosen] - np.cumsum(counts) + counts, counts)
+        ]
+        corners = (
+            np.einsum("nij,nkj->nki", transforms[crop, :, :2], boxes.corners_of(labels)) + transforms[crop, None, :, 2]
+        )
+        corners = corners.astype(np.float32)
+        frame = (0, 0, side, side)
+        whole = (
+            boxes.around(corners.mean(1), labels.sides / 2)
+            if self._spec.box_type == "points"
+            else boxes.envelope(corners)
+        )
+        part = boxes.clip(whole, frame)
+        seen = boxes.area(part) / np.maximum(boxes.area(whole), boxes.EPSILON)
+        if self._spec.box_type == "boxes":
+            placed, usable = replace(labels, xyxy=part, corners=None), seen >= MIN_SEEN
+        else:
+            placed = replace(labels, xyxy=whole, corners=corners if self._spec.box_type == "oriented" else None)
+            usable = boxes.inside(placed.centres, frame)
+        # Neighbouring pyramid levels overlap, so that no size falls between them.
+        low, high = self._ranges[chosen[crop]].T
+        long_side = placed.sides.max(1)
+        fitting = (long_side >= low / 1.5) & (long_side <= high * 1.5) & (seen * boxes.area(whole) <= (1.5 * high) ** 2)
+        kept = (seen > 0) & fitting
+        return replace(placed, ignored=~(labels.required & usable))[kept], crop[kept]

@@ -1,0 +1,22 @@
+"""The values that pass between layers. Coordinates are pixels, with (0, 0) at the image's top-left corner."""
+
+from duskdet.types.basics import BANDS, CAMERAS, Array, Backend, Camera, Size, Window, size_of
+from duskdet.types.detections import Detections
+from duskdet.types.pairs import Pair, PairFiles
+from duskdet.types.records import Problem, Record
+
+__all__ = [
+    "BANDS",
+    "CAMERAS",
+    "Array",
+    "Backend",
+    "Camera",
+    "Detections",
+    "Pair",
+    "PairFiles",
+    "Problem",
+    "Record",
+    "Size",
+    "Window",
+    "size_of",
+]

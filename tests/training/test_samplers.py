@@ -1,0 +1,72 @@
+import cv2
+import numpy as np
+import pytest
+from support import detections
+
+from duskdet.ops import boxes
+from duskdet.spec import preset_spec
+from duskdet.training import augmentation, crops, geometry
+from duskdet.training.cache import Cached
+from duskdet.training.mosaics import Mosaics, MosaicSampler
+from duskdet.types import PairFiles, Record
+
+SPEC = preset_spec("dusk-n", ("a",))
+
+
+def marker(oriented=False):
+    corners = boxes.corners_of_xywhr(np.array([[75, 48, 30, 12, 0.5 * oriented]], np.float32))
+    pixels = np.full((120, 160, 4), 1, np.uint8)
+    cv2.fillPoly(pixels, [np.rint((corners - 0.5) * 16).astype(np.int32)], (255,) * 4, shift=4)
+    return [Cached(pixels, detections(boxes.envelope(corners), corners=corners if oriented else None), 0)]
+
+
+def centroid(plane):
+    moments = cv2.moments((plane > 127).astype(np.uint8))
+    return np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5
+
+
+@pytest.mark.parametrize("shape", ["boxes", "oriented", "points"])
+def test_a_marker_lands_under_its_label_in_both_cameras(monkeypatch, shape):
+    monkeypatch.setattr(crops, "SHIFTED", 0)
+    monkeypatch.setattr(augmentation, "degrade", lambda *_, **__: None)
+    batch = crops.CropSampler(
+        marker(shape == "oriented"), SPEC.replace(shape=shape), geometry.Crops(128, 40), [0], True
+    ).batch(0, 0)
+    whole = np.flatnonzero((np.abs(batch.labels.centres - 64) < 36).all(1))
+    assert len(whole) > 8
+    for index in whole:
+        image, label = batch.images[batch.image_index[index]], batch.labels[index]
+        assert np.array_equal(image[..., 0], image[..., 3])
+        assert centroid(image[..., 0]) == pytest.approx(label.centres[0], abs=1.1)
+        if shape != "points":
+            drawn = cv2.fillPoly(
+                np.zeros((128, 128), np.uint8), [np.rint(boxes.corners_of(label) - 0.5).astype(np.int32)], 1
+            )
+            assert drawn[image[..., 0] > 127].mean() > 0.8
+
+
+def test_a_mosaic_moves_both_cameras_and_the_labels_together():
+    batch = MosaicSampler(marker(), Mosaics(160, 12, 100, 0.4, 0.05), [0], np.ones(4, np.uint8)).batch(3, 0)
+    assert len(batch.labels) > 10
+    for image, (x, y) in zip(batch.image_index, batch.labels.centres.astype(int), strict=True):
+        assert batch.images[image, y, x].min() > 130
+
+
+def test_a_batch_follows_from_seed_and_step_and_loses_each_camera_sometimes():
+    first, second = (crops.CropSampler(marker(), SPEC, geometry.Crops(96, 64), [1], False) for _ in range(2))
+    first.batch(0, 0)
+    images = first.batch(5, 0).images
+    assert np.array_equal(images, second.batch(5, 0).images)
+    visible, infrared = images[..., :3].any((1, 2, 3)), images[..., 3].any((1, 2))
+    assert (visible | infrared).all()
+    assert not visible.all()
+    assert not infrared.all()
+
+
+@pytest.mark.parametrize(
+    ("sides", "scale", "levels"), [([4], 2, 1), ([18], 1, 1), ([40], 0.5, 1), ([300], 1 / 16, 1), ([4, 30, 450], 2, 2)]
+)
+def test_scale_and_pyramid_come_from_the_objects(sides, scale, levels):
+    record = Record(PairFiles("a"), (640, 480), detections([[0, 0, side, side] for side in sides * 20]))
+    spec = geometry.with_geometry(SPEC, [record], None)
+    assert (spec.pixel_scale, spec.pyramid) == (scale, levels)

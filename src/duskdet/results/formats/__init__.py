@@ -1,0 +1,1 @@
+"""The formats of result files, one module each."""

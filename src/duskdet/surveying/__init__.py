@@ -1,0 +1,1 @@
+"""From a drone's photos to finds on a map."""

@@ -39,7 +39,7 @@ class Journal:
     """Outcomes are filed under all that decides them, so a changed file, model or setting is never taken as done.
 
     The journal is the file `OUT.partial`. `job` is any value whose `repr` holds the model and the settings. Leaving
-    the `with` block removes the journal, unless an exception leaves it and there is finished work to keep.
+    the `with` block removes the journal, unless an exception leaves it.
     """
 
     def __init__(self, out: Path, job: object) -> None:
@@ -110,9 +110,8 @@ class Journal:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        keep = error is not None and bool(self.done)
         with closing(self._store), suppress(sqlite3.Error):
-            if keep:
+            if error:
                 self._store.commit()
-        if not keep:
+        if not error:
             self.path.unlink()

@@ -90,7 +90,9 @@ def ensure_new(path: Path) -> None:
 
 
 def _is_empty_folder(path: Path) -> bool:
-    return path.is_dir() and all(_OWN_HIDDEN_FILE.match(entry.name) for entry in path.iterdir())
+    if not path.is_dir():
+        return False
+    return all(entry.name == OUTPUT_MARKER or _OWN_HIDDEN_FILE.match(entry.name) for entry in path.iterdir())
 
 
 def _hidden_prefix(path: Path) -> str:

@@ -1,7 +1,7 @@
 """What every format is written from: a pair's result, and its detections as rows of plain values."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -25,6 +25,16 @@ class Result:
     file_name: str = ""
     georeference: "Georeference | None" = None
     time_s: float | None = None
+    locate: Callable[[Detections], Array] | None = None
+    """For a drone photo: (N, 2) longitude and latitude on the ground, NaN where there is none."""
+
+    def lonlat(self, found: Detections) -> Array:
+        """(N, 2) in WGS 84, NaN where the position is not known."""
+        if self.georeference:
+            return self.georeference.to_lonlat(found.centres)
+        if self.locate:
+            return self.locate(found)
+        return np.full((len(found), 2), np.nan)
 
 
 def rounded(values: Array, digits: int = 2) -> list[Any]:
@@ -45,6 +55,15 @@ def rows(found: Detections, points: bool = False) -> list[dict[str, Any]]:
     if found.track is not None:
         columns["track"] = found.track.tolist()
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def fill(template: str, *columns: Array) -> list[str]:
+    """A %-template filled in once for each row. A column may hold several values per row.
+
+    For the million detections of a large map this is several times faster than building a dictionary for each.
+    """
+    values = [column for block in columns for column in block.reshape(len(block), -1).T.tolist()]
+    return [template % row for row in zip(*values, strict=True)]
 
 
 def open_text(path: Path) -> TextIO:

@@ -30,7 +30,8 @@ def write(path: Path, results: Iterable[Result], spec: ModelSpec) -> None:
     with open_text(path) as stream:
         stream.write('{"annotations": ')
         write_json_array(stream, batches())
-        rest = {"images": images, "categories": categories(spec.classes), "info": {"description": MODEL_LABELLED}}
+        info = {"description": MODEL_LABELLED, "box_type": spec.box_type}
+        rest = {"images": images, "categories": categories(spec.classes), "info": info}
         stream.write(", " + json.dumps(rest).removeprefix("{"))
 
 

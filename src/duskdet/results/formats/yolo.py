@@ -12,17 +12,39 @@ from duskdet.results.rows import Result, open_text
 from duskdet.spec import ModelSpec
 from duskdet.types import Detections, Size
 
+_CLASSES = "classes.txt"
+
 
 def write(folder: Path, results: Iterable[Result], spec: ModelSpec) -> None:
-    folder.mkdir()
-    files.write(folder / "classes.txt", "".join(f"{name}\n" for name in spec.classes), durable=False)
+    """The folder is marked as duskdet's output, so that these predictions are never taken for labels unasked."""
+    files.output_folder(folder)
+    write_classes(folder, spec.classes)
     for result in results:
-        path = (folder / result.file_name).with_suffix(".txt")
-        if path.exists():
-            raise InputError(result.file_name, f"its labels would replace {path.name}; write another format")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open_text(path) as stream:
-            stream.writelines(yolo_lines(part, result.size) for part in result.parts)
+        write_labels(folder / label_name(result.file_name), result.parts, result.size)
+
+
+def write_classes(folder: Path, classes: Iterable[str]) -> None:
+    files.write(folder / _CLASSES, "".join(f"{name}\n" for name in classes), durable=False)
+
+
+def write_labels(path: Path, parts: Iterable[Detections], size: Size) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open_text(path) as stream:
+        stream.writelines(yolo_lines(part, size) for part in parts)
+
+
+def label_name(image_name: str) -> Path:
+    return Path(image_name).with_suffix(".txt")
+
+
+def check_names(image_names: Iterable[str]) -> None:
+    """Refuse images whose label files would have one name, as those of a.jpg and a.png would."""
+    taken = {_CLASSES: "the classes"}
+    for image_name in image_names:
+        name = label_name(image_name).as_posix()
+        if other := taken.get(name.casefold()):
+            raise InputError(image_name, f"would share the label file {name} with {other}; write another format")
+        taken[name.casefold()] = image_name
 
 
 def yolo_lines(found: Detections, size: Size) -> str:

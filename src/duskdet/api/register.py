@@ -7,9 +7,9 @@ import numpy as np
 
 from duskdet.cameras import alignment, pairing, pairs, registration, rigs
 from duskdet.cameras.rigs import Rig
-from duskdet.datasets.formats.source import numbers
 from duskdet.errors import InputError, UnsureError
 from duskdet.io import files, images
+from duskdet.io.tables import numbers
 from duskdet.ops.sampling import evenly_spaced
 from duskdet.results import drawing
 from duskdet.types import Array

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from unicodedata import normalize
 
 from duskdet.types import Camera
@@ -21,7 +20,6 @@ SPLIT_WORDS = {
 _EMPTY_WORDS = frozenset(
     {"image", "images", "img", "imgs", "jpegimages", "label", "labels", "labeltxt", "annotation", "annotations", "ann"}
 )
-_DRONE_VEHICLE = re.compile(r"(train|val|test)(?:img|label)(r?)")
 _SUFFIX = re.compile(r"(.+?)(?:[_\-. ]|(?<=\d)(?=[a-z]{2}))([a-z]+)", re.IGNORECASE)
 _PREFIX = re.compile(r"([a-z]+)(?:[_\-. ]|(?=\d))(.+)", re.IGNORECASE)
 _INFIX = re.compile(r"(.+?)[_\-]([a-z]+)([_\-]\d.*)", re.IGNORECASE)
@@ -30,6 +28,11 @@ _INFIX = re.compile(r"(.+?)[_\-]([a-z]+)([_\-]\d.*)", re.IGNORECASE)
 def fold(text: str) -> str:
     """The form in which names are compared: macOS stores accents apart, and letter case varies."""
     return normalize("NFC", text).casefold()
+
+
+def class_key(name: str) -> str:
+    """What all spellings of a class share."""
+    return re.sub(r"[\s_]+", " ", fold(normalize("NFKC", name))).strip()
 
 
 @dataclass(frozen=True)
@@ -45,16 +48,14 @@ class Place:
 
 
 @lru_cache(maxsize=4096)
-def place(folder: Path) -> Place:
-    """`folder` is relative to the data's root."""
+def place_of(parts: tuple[str, ...]) -> Place:
+    """`parts` are the names of the folders from the data's root down."""
     camera: Camera | None = None
     split = None
     words: list[str] = []
     folders = []
-    for part in folder.parts:
+    for part in parts:
         tokens = re.findall(r"[^\W_]+", fold(part))
-        if official := _DRONE_VEHICLE.fullmatch(fold(part)):
-            tokens = [official[1], "ir" if official[2] else "rgb"]
         named = {_CAMERA_WORDS[token] for token in tokens if token in _CAMERA_WORDS}
         if len(named) == 1:
             camera = named.pop()

@@ -26,8 +26,12 @@ class Named:
     marked: Camera | None
 
     @classmethod
-    def of(cls, path: Path, root: Path) -> "Named":
-        return cls(path, names.place(Path(*path.parts[len(root.parts) : -1])), *names.marker(path.stem))
+    def of(cls, path: Path, root: Path, translate: Callable[[str], str] | None = None) -> "Named":
+        """`translate` gives the ordinary name for a folder's or file's, in a data set with conventions of its own."""
+        folders, stem = path.parts[len(root.parts) : -1], path.stem
+        if translate:
+            folders, stem = tuple(map(translate, folders)), translate(stem)
+        return cls(path, names.place_of(folders), *names.marker(stem))
 
 
 @dataclass
@@ -95,7 +99,7 @@ def pair_sources(visible: Path | None, infrared: Path | None, stacked: Path | No
 
 
 def _named_camera(source: Path) -> Camera | None:
-    return names.marker(source.stem)[1] or names.place(Path(*source.parts[-3:])).camera
+    return names.marker(source.stem)[1] or names.place_of(source.parts[-3:]).camera
 
 
 def _refuse_shared(folder: Path) -> str:

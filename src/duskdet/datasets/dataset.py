@@ -3,26 +3,28 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from duskdet.cameras import pairing, pairs, rigs
-from duskdet.datasets import formats, labels, leaks, splits
-from duskdet.datasets.description import Description, LabelFormat
-from duskdet.datasets.formats import vedai
-from duskdet.datasets.formats.source import Source, Subject
+from duskdet.datasets import labels, leaks, map_pieces, published, selection, splits
+from duskdet.datasets.claims import Claim
+from duskdet.datasets.classes import name_classes
+from duskdet.datasets.description import Description
+from duskdet.datasets.folder import DataFolder, ImagePair
+from duskdet.datasets.formats.base import warning
+from duskdet.datasets.problems import as_problem, by_cause, errors_first, summarised
+from duskdet.datasets.published.layout import Layout
 from duskdet.datasets.scan import PairInfo, role_of, scan
 from duskdet.errors import InputError
 from duskdet.io import files
 from duskdet.ops import boxes
-from duskdet.ops.tiling import tiles
 from duskdet.spec import BoxType
-from duskdet.types import CAMERAS, Camera, Detections, PairFiles, Problem, Record
+from duskdet.types import CAMERAS, Array, Camera, PairFiles, Problem, Record
 
 POINT_RADIUS_M, POINT_RADIUS_PX = 6.0, 10.0
-_MAP_PIECE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +33,13 @@ class Dataset:
     classes: tuple[str, ...]
     records: list[Record]
     problems: list[Problem]
-    format: LabelFormat | None
+    format: str | None
     box_type: BoxType
     point_radius: float
     labels_from: Camera | None
     leaked_ids: frozenset[str]
     """The validation and test pairs that look like a training pair."""
+    description: Description = field(default_factory=Description)
 
     def split(self, name: str) -> list[Record]:
         return [record for record in self.records if record.split == name]
@@ -46,7 +49,7 @@ class Dataset:
         return dict(zip(self.classes, np.bincount(ids, minlength=len(self.classes)).tolist(), strict=True))
 
     def raise_first_error(self) -> None:
-        if errors := [problem for problem in self.problems if problem.severity == "error"]:
+        if errors := [summarised(group) for group in by_cause(self.problems) if group[0].severity == "error"]:
             more = f" (and {len(errors) - 1} more errors: run `duskdet check`)" if len(errors) > 1 else ""
             raise InputError(errors[0].file, errors[0].message + more, errors[0].line)
 
@@ -66,71 +69,90 @@ def fingerprint(records: Sequence[Record]) -> str:
 def open_dataset(description: Description) -> Dataset:
     """Never stops at a problem with one file: all are listed, and `raise_first_error` raises the first."""
     root = description.path
-    everything = vedai.at_one_resolution(files.walk(root), description.resolution)
-    paired = _pair(description, everything)
-    problems = list(paired.problems)
+    everything = files.walk(root)
+    layout = published.layout_of(description, everything, list(dict.fromkeys(path.parent for path in everything)))
+    paired = _pair(description, layout)
     infos = dict(zip(paired.pairs, scan(paired.pairs), strict=True))
-    for pair, known in infos.items():
-        problems += [Problem(severity, str(pair.paths[index]), cause) for severity, index, cause in known.notices]  # type: ignore[arg-type]
-    subjects = [
-        Subject(pair, paired.places[pair], known.sizes or {"visible": (1, 1)}, paired.places[pair].split)
-        for pair, known in infos.items()
-    ]
+    problems = list(paired.problems)
+    for pair_files, info in infos.items():
+        for severity, index, cause in info.notices:
+            problems.append(Problem(severity, str(pair_files.paths[index]), cause))  # type: ignore[arg-type]
 
-    texts = [path for path in everything if not files.is_image(path)]
-    label_files = files.select(root / description.labels)[1] if description.labels else texts
-    named = list(dict.fromkeys(texts + label_files))
-    source = Source(
-        root, description, named, [path for path in label_files if not splits.is_list(path)], subjects, problems
+    other_files = [path for path in layout.paths if not files.is_image(path)]
+    label_files = files.select(root / description.labels)[1] if description.labels else other_files
+    image_pairs = [ImagePair(pair, paired.places[pair], info.sizes) for pair, info in infos.items()]
+    folder = DataFolder(description, layout, image_pairs, list(dict.fromkeys(other_files + label_files)))
+    chosen = selection.select(folder, [path for path in label_files if not splits.is_list(path)])
+    claims = [claim for own in chosen.claims.values() for claim in own]
+    problems += [*chosen.problems, *(problem for claim in claims for problem in claim.content.problems)]
+    classes = name_classes(
+        Counter(label.name for claim in claims for label in claim.labels), chosen.classes, description
     )
-    format = formats.read(source)
-    splits.apply_lists(source)
-    classes, class_ids = labels.name_classes(source)
-    shape = labels.box_type_of(source)
-    ground = [known.ground_m for known in infos.values() if known.ground_m]
-    radius = description.point_radius or (
-        round(POINT_RADIUS_M / float(np.median(ground)), 1) if ground else POINT_RADIUS_PX
-    )
+    cleaner = labels.Cleaner(classes, labels.box_type_of(claims, classes), _point_radius(description, infos))
+    split_of, split_problems = splits.assign(folder, claims)
+    problems += [*classes.problems, *split_problems]
 
-    aligned = _align(description, infos)
+    if description.unlabelled == "skip":
+        image_pairs = [pair for pair in image_pairs if pair in chosen.claims]
+    aligned = _align(description, {pair.files: infos[pair.files] for pair in image_pairs})
     records: list[Record] = []
-    for subject in subjects:
-        known, placed = infos[subject.files], aligned.get(subject.files, subject.files)
+    drawn_on: Counter[Camera | None] = Counter()
+    for pair in image_pairs:
+        info, placed = infos[pair.files], aligned.get(pair.files, pair.files)
+        own = chosen.claims.get(pair, [])
+        if not own and chosen.format and not chosen.omits_empty_images:
+            problems.append(warning(pair.files.path, "has no labels, and counts as background"))
         if isinstance(placed, InputError):
-            source.error(placed)
-        elif known.sizes:
-            pair = placed
-            frame = known.content or (0, 0, *subject.size)
-            found = replace(labels.clean(source, subject, frame, class_ids, shape, radius), classes=classes)
-            if subject.camera == "infrared" and pair.rigs:
-                rig = pair.rigs[0] if len(pair.rigs) == 1 else pairs.read_pair(pair).infrared_to_visible
-                found = found if rig is None else boxes.projected(found, rig)
-            size = next(iter(known.sizes.values()))
-            record = Record(
-                pair, size, found, subject.split, known.digest, bytes.fromhex(known.thumbnail), known.ground_m
-            )
-            records += _pieces(record, shape) if known.is_map and size[0] * size[1] > _MAP_PIECE**2 * 2 else [record]
+            problems.append(as_problem(placed))
+        elif info.sizes:
+            try:
+                camera = labels.camera_of(own[0], description.labels_from) if own else None
+            except InputError as error:
+                problems.append(as_problem(error))
+                camera, own = None, []
+            drawn_on[camera] += 1
+            record, found = _record(pair, placed, info, own, camera, cleaner, split_of.get(pair))
+            problems += found
+            records += map_pieces.pieces(record, cleaner.box_type) if info.is_map else [record]
     if description.held_out:
         records = splits.shuffled(records, description.held_out)
-    _check_coverage(source, records, format)
+    if not any(len(record.labels) for record in records) and not any(p.severity == "error" for p in problems):
+        problems.append(Problem("error", str(root), "every label file is empty, so there is nothing to learn or score"))
     leak_problems, leaked_ids = leaks.find_leaks(records)
-    problems += leak_problems
-    drawn_on = Counter(subject.camera for subject in subjects if subject.camera)
-    labels_from = drawn_on.most_common(1)[0][0] if drawn_on else None
-    return Dataset(root, classes, records, problems, format, shape, radius, labels_from, leaked_ids)
+    problems = errors_first([*problems, *splits.unassigned(records), *leak_problems])
+    labels_from = next((camera for camera, _ in drawn_on.most_common() if camera), None)
+    return Dataset(
+        root,
+        classes.names,
+        records,
+        problems,
+        chosen.format,
+        cleaner.box_type,
+        cleaner.point_radius,
+        labels_from,
+        leaked_ids,
+        description,
+    )
 
 
-def _pair(description: Description, everything: list[Path]) -> pairing.Paired:
+def _pair(description: Description, layout: Layout) -> pairing.Paired:
     root = description.path
     stated = [
         root / name if name else None for name in (description.visible, description.infrared, description.stacked)
     ]
     if any(stated):
         return pairing.pair_sources(*stated)
-    images = [pairing.Named.of(path, root) for path in everything if files.is_image(path)]
+    images = [pairing.Named.of(path, root, layout.ordinary_name) for path in layout.paths if files.is_image(path)]
     if not images:
         raise InputError(root, "holds no images")
     return pairing.pair_folder(images, role_of)
+
+
+def _point_radius(description: Description, infos: dict[PairFiles, PairInfo]) -> float:
+    if description.point_radius:
+        return description.point_radius
+    ground_m = [info.ground_m for info in infos.values() if info.ground_m]
+    return round(POINT_RADIUS_M / float(np.median(ground_m)), 1) if ground_m else POINT_RADIUS_PX
 
 
 def _align(description: Description, infos: dict[PairFiles, PairInfo]) -> dict[PairFiles, PairFiles | InputError]:
@@ -143,40 +165,31 @@ def _align(description: Description, infos: dict[PairFiles, PairInfo]) -> dict[P
     return rigs.align(sized, rig if rig in (None, rigs.ALIGNED) else description.path / str(rig))
 
 
-def _pieces(record: Record, shape: BoxType) -> list[Record]:
-    """A large map as windows, so that it can be cached, split and scored like any set of images."""
-    pieces = []
-    for tile in tiles(record.size, _MAP_PIECE, 0):
-        left, top, right, bottom = tile.window
-        found = record.labels
-        if shape == "points":
-            found = found[boxes.inside(found.centres, tile.core)]
-        else:
-            found = found[boxes.intersection(found.xyxy, np.array(tile.window)) > 0]
-            part = boxes.clip(found.xyxy, tile.window)
-            found = replace(
-                found, xyxy=part, ignored=~found.required | (boxes.area(part) < 0.5 * boxes.area(found.xyxy))
+def _record(
+    pair: ImagePair,
+    placed: PairFiles,
+    info: PairInfo,
+    claims: Sequence[Claim],
+    camera: Camera | None,
+    cleaner: labels.Cleaner,
+    split: str | None,
+) -> tuple[Record, list[Problem]]:
+    frame = info.content or (0, 0, *pair.size_of(camera))
+    file = claims[0].file if claims else pair.files.path
+    cleaned = cleaner.clean([label for claim in claims for label in claim.labels], file, frame)
+    found, ignored, negatives = cleaned.labels, cleaned.ignored_regions, cleaned.hard_negatives
+    if camera == "infrared" and placed.rigs:
+        rig = placed.rigs[0] if len(placed.rigs) == 1 else pairs.read_pair(placed).infrared_to_visible
+        if rig is not None:
+            found, ignored, negatives = (
+                boxes.projected(found, rig),
+                _projected(ignored, rig),
+                _projected(negatives, rig),
             )
-        window = replace(record.files, id=f"{record.files.id}@{left},{top}", window=tile.window)
-        moved: Detections = found.moved(shift=(-left, -top))
-        digest = hashlib.sha256(f"{record.digest}{tile.window}".encode()).hexdigest()[:12]
-        pieces.append(
-            replace(record, files=window, size=(right - left, bottom - top), labels=moved, digest=digest, thumbnail=b"")
-        )
-    return pieces
+    thumbnail = bytes.fromhex(info.thumbnail)
+    record = Record(placed, pair.size_of(None), found, split, info.digest, thumbnail, info.ground_m, ignored, negatives)
+    return record, cleaned.problems
 
 
-def _check_coverage(source: Source, records: Sequence[Record], format: LabelFormat | None) -> None:
-    if format is None:
-        source.error(
-            InputError(source.root, "holds no label files that are named after its images, and no COCO or GeoJSON file")
-        )
-        return
-    if not any(len(record.labels) for record in records) and not any(p.severity == "error" for p in source.problems):
-        source.error(InputError(source.root, "every label file is empty, so there is nothing to learn or score"))
-    for subject in source.subjects:
-        if not subject.labelled:
-            source.warn(subject.files.path, "has no labels, and counts as background")
-    if any(record.split for record in records) and (loose := [record for record in records if not record.split]):
-        use = "left out" if any(record.split == "train" for record in records) else "used for training"
-        source.warn(loose[0].files.path, f"is in no split, like {len(loose)} pairs in all; they are {use}")
+def _projected(regions: Array, rig: Array) -> Array:
+    return boxes.envelope(boxes.project(boxes.corners_of_xyxy(regions), rig)).astype(np.float32)

@@ -13,12 +13,11 @@ from duskdet.settings import Fold
 from duskdet.spec import Frozen
 from duskdet.types import Camera
 
+FILE_NAME = "duskdet.yaml"
+"""A folder that holds this file is described by it."""
 _MAX_BYTES = 1 << 20
 _OTHER_TOOLS_KEYS = ("nc", "channels", "ch", "download", "roboflow")
 """Found in the data files of YOLO tools, and of no use here."""
-
-
-LabelFormat = Literal["yolo", "dota", "vedai", "voc", "coco", "points", "geojson"]
 
 
 class Description(Frozen):
@@ -32,12 +31,14 @@ class Description(Frozen):
     infrared: str | None = None
     stacked: str | None = None
     labels: str | None = None
-    format: LabelFormat | None = None
+    format: str | None = None
     names: list[str] | dict[int, str] | None = None
     """The class of each number in YOLO labels."""
     classes: dict[str, Annotated[str, Field(min_length=1)] | None] = Field(default_factory=dict)
     """Old name to new name, or to null to drop the class. `*` stands for all others."""
     labels_from: Camera | None = None
+    unlabelled: Literal["background", "skip"] | None = None
+    """What becomes of an image that no label file mentions."""
     rig: str | None = None
     """A rig file, or `aligned`."""
     train: str | None = None
@@ -91,7 +92,9 @@ def _validated(content: dict[str, Any], path: Path) -> Description:
 def describe(data: Path) -> Description:
     """From a YAML file, or the defaults for a folder."""
     if data.is_dir():
-        return Description(path=data)
+        if not (data / FILE_NAME).is_file():
+            return Description(path=data)
+        data /= FILE_NAME
     if not data.exists():
         raise InputError(data, "no such file or folder")
     if data.suffix.lower() not in (".yaml", ".yml"):
@@ -102,7 +105,12 @@ def describe(data: Path) -> Description:
     root = data.parent / description.path.expanduser()
     if not root.is_dir():
         raise InputError(data, f"path: {root} is not a folder")
-    return description.replace(path=root)
+    beside = {
+        key: str((data.parent / name).absolute())
+        for key in ("labels", "rig", "train", "val", "test")
+        if (name := getattr(description, key)) and not (root / name).exists() and (data.parent / name).exists()
+    }
+    return description.replace(path=root, **beside)
 
 
 def names_in(path: Path) -> list[str] | dict[int, str] | None:

@@ -1,110 +1,132 @@
-"""From labels as read to labels fit for use: one spelling per class, and boxes that lie in their image."""
+"""From labels as read to labels fit for use: in the right camera's pixels, inside their image, and each once."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
-from unicodedata import normalize
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
-from duskdet.cameras.names import fold
-from duskdet.datasets.formats.source import Label, Source, Subject
+from duskdet.cameras.names import class_key
+from duskdet.datasets.claims import Claim
+from duskdet.datasets.classes import Classes
+from duskdet.datasets.formats import outlines
+from duskdet.datasets.formats.base import BACKGROUND, IGNORE, Label, warning
 from duskdet.errors import InputError
 from duskdet.ops import boxes
 from duskdet.spec import BoxType
-from duskdet.types import Detections, Window
+from duskdet.types import Array, Camera, Detections, Problem, Window
 
-_ALIASES = {"feright car": "freight car", "feright": "freight car", "truvk": "truck"}
-"""Misspellings in DroneVehicle."""
-_UNNAMED = "*"
+__all__ = ["Cleaned", "Cleaner", "box_type_of", "camera_of", "class_key"]
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", fold(normalize("NFKC", name))).strip()
+def camera_of(claim: Claim, stated: Camera | None) -> Camera | None:
+    """The camera on whose image the labels were drawn. A size in the label file outweighs any name."""
+    camera, pair = claim.named_camera or stated, claim.pair
+    if claim.content.size is None or not pair.sizes:
+        return camera
+    width, height = map(round, claim.content.size)
+    if 0 in (width, height) or (width, height) == pair.size_of(camera):
+        return camera
+    for other, size in pair.sizes.items():
+        if size == (width, height):
+            return other
+    actual = "x".join(map(str, pair.size_of(camera)))
+    raise InputError(claim.file, f"is for a {width}x{height} image, but {pair.files.path} is {actual} as displayed")
 
 
-def class_key(name: str) -> str:
-    """What all spellings of a class share."""
-    return _ALIASES.get(_plain(name), _plain(name))
+def box_type_of(claims: Iterable[Claim], classes: Classes) -> BoxType:
+    names = {written for written, meaning in classes.meaning.items() if meaning in classes.names}
+    files_by_length: dict[int, Path] = {}
+    for claim in claims:
+        for label in claim.labels:
+            if label.name in names:
+                files_by_length[len(label.coordinates)] = claim.file
+    if 2 in files_by_length:
+        if len(files_by_length) > 1:
+            raise InputError(files_by_length[2], "mixes points with boxes; drop one kind's classes with `classes`")
+        return "points"
+    return "oriented" if 8 in files_by_length else "boxes"
 
 
-def name_classes(source: Source) -> tuple[tuple[str, ...], dict[str, int | None]]:
-    """The classes, and for each name as written its index, or None if it is dropped."""
-    written = Counter(label.name for subject in source.subjects for label in subject.labels)
-    declared = list(dict.fromkeys(source.classes))
-    changes = {class_key(old): new for old, new in source.description.classes.items()}
-    known = {class_key(name) for name in (*declared, *written)}
-    if unknown := [old for old in source.description.classes if class_key(old) not in known and old != _UNNAMED]:
-        source.error(
-            InputError(source.root, f"classes: there is no class '{unknown[0]}' among {', '.join(sorted(known))}")
-        )
-    spelling: dict[str, str] = {}
-    target: dict[str, str | None] = {}
-    for name in (*declared, *(name for name, _ in written.most_common())):
-        key = class_key(name)
-        clean = name.strip() if key == _plain(name) else key
-        new = None if key == _UNNAMED else changes.get(key, changes.get(_UNNAMED, clean))
-        target[name] = None if new is None else spelling.setdefault(class_key(new), new)
-        if written[name] and key == _UNNAMED:
-            source.warn(source.root, f"skipped {written[name]} objects that are named '{_UNNAMED}'")
-        elif written[name] and target[name] not in (name, None) and key == class_key(new or ""):
-            source.warn(source.root, f"{written[name]} objects named '{name}' count as '{target[name]}'")
-    classes = list(spelling.values()) if declared else sorted(spelling.values(), key=fold)
-    index = {name: position for position, name in enumerate(classes)}
-    return tuple(classes), {name: None if new is None else index[new] for name, new in target.items()}
+@dataclass
+class Cleaned:
+    labels: Detections
+    ignored_regions: Array
+    hard_negatives: Array
+    problems: list[Problem] = field(default_factory=list)
 
 
-def box_type_of(source: Source) -> BoxType:
-    examples = {len(label.coordinates): label for subject in source.subjects for label in subject.labels}
-    if 2 in examples and len(examples) > 1:
-        raise InputError(examples[2].file, "mixes points with boxes; keep one kind")
-    return "points" if 2 in examples else "oriented" if 8 in examples else "boxes"
+@dataclass(frozen=True)
+class Cleaner:
+    """Clips, drops and merges labels, and counts each."""
+
+    classes: Classes
+    box_type: BoxType
+    point_radius: float
+    """A point becomes a square that reaches this far from it."""
+
+    def clean(self, labels: Sequence[Label], file: Path, frame: Window) -> Cleaned:
+        unique: dict[object, Label] = {}
+        duplicates = []
+        regions: dict[str, list[Label]] = {IGNORE: [], BACKGROUND: []}
+        for label in labels:
+            name = self.classes.meaning[label.name]
+            if name in regions:
+                regions[name].append(label)
+            elif name is not None and unique.setdefault((name, *label.coordinates), label) is not label:
+                duplicates.append(label)
+        objects = list(unique.values())
+        found, keep, clipped = self._detections(objects, frame)
+        problems = _counted(file, duplicates, "merged", "exact duplicate")
+        if not keep.all():
+            dropped = [objects[index] for index in np.flatnonzero(~keep)]
+            problems += _counted(file, dropped, "dropped", "without size or outside the image")
+            found = found[keep]
+        if clipped.any():
+            partly = [objects[index] for index in np.flatnonzero(clipped & keep)]
+            problems += _counted(file, partly, "clipped", "partly outside the image")
+        return Cleaned(found, self._regions(regions[IGNORE]), self._regions(regions[BACKGROUND]), problems)
+
+    def _detections(self, labels: Sequence[Label], frame: Window) -> tuple[Detections, Array, Array]:
+        """All the labels, the mask of those to keep, and the mask of those that were clipped."""
+        corners = None
+        if self.box_type == "points":
+            centres = np.array([label.coordinates for label in labels], np.float32).reshape(-1, 2)
+            xyxy = boxes.around(centres, self.point_radius)
+            keep = boxes.inside(centres, (frame[0] - 1, frame[1] - 1, frame[2] + 1, frame[3] + 1))
+            clipped = np.zeros(len(labels), bool)
+        else:
+            whole = np.array([outlines.envelope(label.coordinates) for label in labels], np.float32).reshape(-1, 4)
+            xyxy = boxes.clip(whole, frame)
+            keep = boxes.area(xyxy) > 0
+            # Rounding to a few decimals puts many honest boxes a hair outside.
+            clipped = np.abs(whole - xyxy).max(1, initial=0) > 1
+            if self.box_type == "oriented":
+                quadrilaterals = np.array([_corners(label) for label in labels], np.float32).reshape(-1, 4, 2)
+                corners = boxes.enclosing_rectangles(quadrilaterals)
+                keep &= boxes.xywhr_of_corners(corners)[:, 2:4].min(1, initial=np.inf) > 1e-3
+        names = self.classes.names
+        class_id = np.array([names.index(self.classes.meaning[label.name]) for label in labels], np.int64)
+        ignored = np.array([label.ignored for label in labels], bool)
+        score = np.array([1 if label.score is None else label.score for label in labels], np.float32)
+        return Detections(xyxy, score, class_id, corners, ignored=ignored, classes=names), keep, clipped
+
+    def _regions(self, labels: Sequence[Label]) -> Array:
+        """Not clipped, since the other camera may see beyond this image."""
+        xyxy = np.array([outlines.envelope(label.coordinates) for label in labels], np.float32).reshape(-1, 4)
+        if not labels:
+            return xyxy
+        is_point = np.array([len(label.coordinates) == 2 for label in labels])
+        xyxy[is_point] = boxes.around(xyxy[is_point, :2], self.point_radius)
+        return xyxy[boxes.area(xyxy) > 0]
 
 
-def clean(
-    source: Source, subject: Subject, frame: Window, class_ids: dict[str, int | None], shape: BoxType, radius: float
-) -> Detections:
-    """Clip, drop and merge, and count each. A point becomes a square that reaches `radius` from it."""
-    unique: dict[object, Label] = {}
-    labels = [label for label in subject.labels if class_ids[label.name] is not None]
-    for label in labels:
-        unique.setdefault((class_ids[label.name], *label.coordinates), label)
-    _count(
-        source,
-        [label for label in labels if unique[class_ids[label.name], *label.coordinates] is not label],
-        "merged",
-        "exact duplicate",
-    )
-    labels = list(unique.values())
-
-    corners = None
-    if shape == "points":
-        centres = np.array([label.coordinates for label in labels], np.float32).reshape(-1, 2)
-        xyxy = boxes.around(centres, radius)
-        keep = boxes.inside(centres, (frame[0] - 1, frame[1] - 1, frame[2] + 1, frame[3] + 1))
-    else:
-        order = {4: (0, 1, 2, 1, 2, 3, 0, 3), 8: range(8)}
-        outlines = [[label.coordinates[index] for index in order[len(label.coordinates)]] for label in labels]
-        quadrilaterals = np.array(outlines, np.float32).reshape(-1, 4, 2)
-        whole = boxes.envelope(quadrilaterals)
-        xyxy = boxes.clip(whole, frame)
-        keep = boxes.area(xyxy) > 0
-        if shape == "oriented":
-            corners = boxes.enclosing_rectangles(quadrilaterals)
-            keep &= boxes.xywhr_of_corners(corners)[:, 2:4].min(1, initial=np.inf) > 1e-3
-        # Rounding to a few decimals puts many honest boxes a hair outside.
-        _count(
-            source,
-            [labels[index] for index in np.flatnonzero(keep & (np.abs(whole - xyxy).max(1, initial=0) > 1))],
-            "clipped",
-            "partly outside the image",
-        )
-    _count(source, [labels[index] for index in np.flatnonzero(~keep)], "dropped", "without size or outside the image")
-    class_id = np.array([class_ids[label.name] for label in labels], np.int64)
-    ignored = np.array([label.ignored for label in labels], bool)
-    return Detections(xyxy, np.ones(len(labels), np.float32), class_id, corners, ignored=ignored)[keep]
+def _corners(label: Label) -> Sequence[float]:
+    return label.coordinates if len(label.coordinates) == 8 else outlines.corners(label.coordinates)
 
 
-def _count(source: Source, labels: Sequence[Label], action: str, reason: str) -> None:
-    if labels:
-        source.warn(labels[0].file, f"{action} {len(labels)} label{'s' * (len(labels) > 1)}: {reason}", labels[0].line)
+def _counted(file: Path, labels: Sequence[Label], action: str, reason: str) -> list[Problem]:
+    if not labels:
+        return []
+    noun = "label" if len(labels) == 1 else "labels"
+    return [warning(file, f"{action} {len(labels)} {noun}: {reason}", labels[0].line)]

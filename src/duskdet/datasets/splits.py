@@ -1,6 +1,5 @@
 """Which pairs train and which validate: from lists and folders, or made so that neighbouring frames stay together."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,55 +7,73 @@ from pathlib import Path
 import numpy as np
 
 from duskdet.cameras import names
-from duskdet.datasets.formats.source import Source, Subject
+from duskdet.datasets.claims import Claim
+from duskdet.datasets.folder import DataFolder, ImagePair
+from duskdet.datasets.formats.base import warning
 from duskdet.datasets.leaks import lookalikes
-from duskdet.errors import InputError
 from duskdet.io import files
-from duskdet.types import Record
+from duskdet.types import Problem, Record
 
 SPLITS = ("train", "val", "test")
+_LIST_NAMES = frozenset(f"{stem}.txt" for stem in (*names.SPLIT_WORDS, "trainval"))
 _LONGEST_RUN = 40
 
 
 def is_list(path: Path) -> bool:
-    return path.suffix.lower() == ".txt" and bool(
-        path.stem.lower() in (*names.SPLIT_WORDS, "trainval") or re.fullmatch(r"fold\d\d(test)?", path.stem.lower())
-    )
+    return path.name.lower() in _LIST_NAMES
 
 
-def apply_lists(source: Source) -> None:
-    """Lists and folders named in the description come first; then list files; then the folders' own names."""
-    lists = {
-        path.stem.lower(): path for path in sorted(source.texts, key=lambda path: -len(path.parts)) if is_list(path)
-    }
-    given = {names.SPLIT_WORDS[stem]: path for stem, path in lists.items() if stem in names.SPLIT_WORDS}
-    fold = f"fold{source.description.fold:02d}"
-    if fold in lists and f"{fold}test" in lists and (not given or "fold" in source.description.model_fields_set):
-        given = {"train": lists[fold], "val": lists[f"{fold}test"]}
-    elif "fold" in source.description.model_fields_set:
-        raise InputError(source.root, f"has no lists {fold}.txt and {fold}test.txt")
-    stated = {split: source.root / name for split in SPLITS if (name := getattr(source.description, split))}
-    listed: dict[Subject, Path] = {}
-    for split, path in (stated or given).items():
-        for subject in _members(source, path, split):
-            if subject in listed and subject.split != split:
-                source.warn(
-                    subject.files.path,
-                    f"is listed in both {listed[subject].name} and {path.name}; it stays in {subject.split}",
-                )
-            elif subject not in listed or subject.split is None:
-                subject.split, listed[subject] = split, path
+def assign(folder: DataFolder, claims: Sequence[Claim]) -> tuple[dict[ImagePair, str | None], list[Problem]]:
+    """Lists and folders named in the description come first; then list files; then the names of folders and files."""
+    split_of = {pair: pair.place.split for pair in folder.pairs}
+    for claim in claims:
+        split_of[claim.pair] = split_of[claim.pair] or claim.split
+    description = folder.description
+    stated = {split: folder.root / name for split in SPLITS if (name := getattr(description, split))}
+    sources = stated or folder.layout.split_lists or _list_files(folder.other_files)
+    problems: list[Problem] = []
+    listed: dict[ImagePair, Path] = {}
+    for split, path in sources.items():
+        for pair in _members(folder, path, split, problems):
+            if pair not in listed:
+                split_of[pair], listed[pair] = split, path
+            elif split_of[pair] != split:
+                cause = f"is listed in both {listed[pair].name} and {path.name}; it stays in {split_of[pair]}"
+                problems.append(warning(pair.files.path, cause))
+    split_of |= {claim.pair: claim.content.split for claim in claims if claim.content.split}
+    return split_of, problems
 
 
-def _members(source: Source, path: Path, split: str) -> list[Subject]:
+def _list_files(paths: Sequence[Path]) -> dict[str, Path]:
+    """Those nearest to the root. Of Pascal VOC's lists, those in `Main` are for detection."""
+    lists = sorted(filter(is_list, paths), key=lambda path: (path.parent.name.lower() != "main", len(path.parts)))
+    found: dict[str, Path] = {}
+    for path in lists:
+        if split := names.SPLIT_WORDS.get(path.stem.lower()):
+            found.setdefault(split, path)
+    return found
+
+
+def _members(folder: DataFolder, path: Path, split: str, problems: list[Problem]) -> list[ImagePair]:
     if path.is_dir():
-        words = source.place(path / "image").words
-        return [subject for subject in source.subjects if subject.place.words[: len(words)] == words]
+        words = folder.place(path / "image").words
+        return [pair for pair in folder.pairs if pair.place.words[: len(words)] == words]
     entries = [line.strip() for line in files.read_text(path).splitlines() if line.strip() and not line.startswith("#")]
-    found = [source.find(entry, split) or source.find(entry) for entry in entries]
-    if missing := [entry for entry, subjects in zip(entries, found, strict=True) if not subjects]:
-        source.warn(path, f"{len(missing)} of its {len(entries)} ids have no image, such as '{missing[0]}'")
-    return [subject for subjects in found for subject in subjects]
+    found = [folder.find(name, [split]) or folder.find(name) for name in map(folder.parse, entries)]
+    if missing := [entry for entry, pairs in zip(entries, found, strict=True) if not pairs]:
+        problems.append(
+            warning(path, f"{len(missing)} of its {len(entries)} ids have no image, such as '{missing[0]}'")
+        )
+    return [pair for pairs in found for pair in pairs]
+
+
+def unassigned(records: Sequence[Record]) -> list[Problem]:
+    """A warning if some pairs are in a split and others in none."""
+    loose = [record for record in records if not record.split]
+    if not loose or len(loose) == len(records):
+        return []
+    use = "left out" if any(record.split == "train" for record in records) else "used for training"
+    return [warning(loose[0].files.path, f"is in no split, like {len(loose)} pairs in all; they are {use}")]
 
 
 def shuffled(records: Sequence[Record], held_out: float) -> list[Record]:

@@ -1,70 +1,114 @@
 """COCO JSON. Images are matched by file name and categories by name, so ids may be anything."""
 
-import json
 from pathlib import Path
 from typing import Any
 
-from duskdet.datasets.formats.source import Label, Source, Subject, numbers
-from duskdet.datasets.formats.voc import check_stated_size
+from duskdet.cameras.names import SPLIT_WORDS
+from duskdet.datasets.folder import DataFolder
+from duskdet.datasets.formats import outlines
+from duskdet.datasets.formats.base import BACKGROUND, IGNORE, Format, ImageLabels, Label, LabelFile
+from duskdet.datasets.formats.parsing import expecting, is_true, read_json
 from duskdet.errors import InputError
-from duskdet.io import files
+from duskdet.io.tables import numbers
+
+Entry = dict[str, Any]
 
 
-def load_json(path: Path) -> Any:
-    try:
-        return json.loads(files.read_text(path, files.MAX_TABLE_BYTES))
-    except json.JSONDecodeError as error:
-        raise InputError(path, f"is not valid JSON: {error.msg}", error.lineno) from None
-    except (RecursionError, ValueError):
-        raise InputError(path, "is JSON that nests too deeply or holds too long a number") from None
+def recognises(path: Path, start: str) -> bool:
+    return start.lstrip().startswith("{") and any(
+        f'"{key}"' in start for key in ("annotations", "images", "categories")
+    )
 
 
-def read(source: Source) -> None:
-    for path in source.preferred(source.with_suffix(".json")):
-        try:
-            document = load_json(path)
-            if isinstance(document, dict) and ("images" in document or "annotations" in document):
-                _read_document(source, document, path)
-        except InputError as error:
-            source.error(error)
-        except KeyError as error:
-            source.error(InputError(path, f"is not a whole COCO file: an entry lacks {error}"))
-        except (TypeError, AttributeError):
-            source.error(
-                InputError(path, "is not a COCO file: images, annotations and categories must be lists of objects")
-            )
+def read(path: Path, folder: DataFolder) -> LabelFile:
+    document = read_json(path)
+    with expecting("COCO", path):
+        annotations = document.get("annotations") or document.get("annotation") or []
+        if _holds_no_objects(document, annotations):
+            return LabelFile([])
+        categories = _categories(document["categories"], path)
+        info = document.get("info")
+        box_type = info.get("box_type") if isinstance(info, dict) else None
+        labels: dict[str, list[Label]] = {}
+        for image in document["images"]:
+            if _id(image["id"]) in labels:
+                raise InputError(path, f"two images have the id {image['id']}")
+            labels[_id(image["id"])] = []
+        for annotation in annotations:
+            image_id, category_id = _id(annotation["image_id"]), _id(annotation["category_id"])
+            if image_id not in labels or category_id not in categories:
+                unknown = f"image {image_id}" if image_id not in labels else f"category {category_id}"
+                raise InputError(path, f"annotation {annotation.get('id')} refers to {unknown}, which is not listed")
+            labels[image_id].append(_label(annotation, categories[category_id], box_type, path))
+        images = [_image(image, labels[_id(image["id"])], path) for image in document["images"]]
+        return LabelFile(images, _classes(document["categories"], annotations))
+
+
+def _holds_no_objects(document: Entry, annotations: list[Entry]) -> bool:
+    """COCO's captions, panoptic segments and lists of test images come in files of the same form."""
+    if annotations:
+        return all("caption" in annotation or "segments_info" in annotation for annotation in annotations)
+    return "images" not in document or not {"annotations", "annotation"} & document.keys()
 
 
 def _id(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
-def _read_document(source: Source, document: dict[str, Any], path: Path) -> None:
-    categories = {_id(category["id"]): str(category["name"]) for category in document["categories"]}
-    if nameless := [
-        item["id"] for item in document["categories"] if item["name"] is None or not str(item["name"]).strip()
-    ]:
-        raise InputError(path, f"category {nameless[0]} has no name")
-    source.classes += categories.values()
-    subjects: dict[str, Subject | None] = {}
-    for image in document["images"]:
-        if _id(image["id"]) in subjects:
-            raise InputError(path, f"two images have the id {image['id']}")
-        subject = subjects[_id(image["id"])] = source.claim(image["file_name"], path)
-        if subject and image.get("width") and image.get("height"):
-            check_stated_size(numbers([image["width"], image["height"]], path), subject, path)
-    if missing := sum(subject is None for subject in subjects.values()):
-        source.warn(path, f"{missing} of its {len(subjects)} images are not in the folder")
-    for annotation in document.get("annotations") or []:
-        image, category = _id(annotation["image_id"]), _id(annotation["category_id"])
-        if image not in subjects or category not in categories:
-            unknown = f"image {image}" if image not in subjects else f"category {category}"
-            raise InputError(path, f"annotation {annotation.get('id')} refers to {unknown}, which is not listed")
-        if subject := subjects[image]:
-            if len(box := numbers(annotation["bbox"], path)) != 4:
-                raise InputError(path, f"the bbox of annotation {annotation.get('id')} is not x, y, width, height")
-            left, top, width, height = box
-            crowd = any(str(annotation.get(key)).lower() in ("1", "1.0", "true") for key in ("iscrowd", "ignore"))
-            subject.labels.append(
-                Label(categories[category], [left, top, left + width, top + height], path, ignored=crowd)
-            )
+def _categories(entries: list[Entry], path: Path) -> dict[str, str]:
+    for entry in entries:
+        if entry["name"] is None or not str(entry["name"]).strip():
+            raise InputError(path, f"category {entry['id']} has no name")
+    return {_id(entry["id"]): str(entry["name"]) for entry in entries}
+
+
+def _classes(entries: list[Entry], annotations: list[Entry]) -> list[str]:
+    """Without a category that only groups the others, such as the one that Roboflow adds."""
+    used = {_id(annotation["category_id"]) for annotation in annotations}
+    classes = []
+    for entry in entries:
+        is_parent = any(other.get("supercategory") == entry["name"] for other in entries if other is not entry)
+        if _id(entry["id"]) in used or not is_parent:
+            classes.append(str(entry["name"]))
+    return classes
+
+
+def _image(image: Entry, labels: list[Label], path: Path) -> ImageLabels:
+    name = image.get("filename") or image.get("im_name") or image["file_name"]
+    has_size = image.get("width") and image.get("height")
+    size = numbers([image["width"], image["height"]], path) if has_size else None
+    return ImageLabels(labels, name.strip(), size, SPLIT_WORDS.get(str(image.get("split")).lower()))
+
+
+def _label(annotation: Entry, name: str, box_type: str | None, path: Path) -> Label:
+    ignored = any(is_true(annotation[key]) for key in ("iscrowd", "ignore", "difficult") if annotation.get(key))
+    score = None if annotation.get("score") is None else numbers([annotation["score"]], path)[0]
+    coordinates = _coordinates(annotation, path)
+    if len(coordinates) == 4 and name not in (IGNORE, BACKGROUND):
+        # duskdet's own files state the kind of label, which an upright box alone does not tell.
+        left, top, right, bottom = coordinates
+        if box_type == "points":
+            coordinates = [(left + right) / 2, (top + bottom) / 2]
+        elif box_type == "oriented":
+            coordinates = outlines.corners(coordinates)
+    return Label(name, coordinates, ignored=ignored, score=score)
+
+
+def _coordinates(annotation: Entry, path: Path) -> list[float]:
+    if "point" in annotation:
+        x, y = numbers(annotation["point"], path)
+        return [x, y]
+    values = numbers(annotation["bbox"], path)
+    if len(values) == 5:
+        return outlines.turned(outlines.from_centre_and_size(*values[:4]), values[4])
+    if len(values) != 4:
+        raise InputError(path, f"the bbox of annotation {annotation.get('id')} is not x, y, width, height")
+    polygons = annotation.get("segmentation")
+    if isinstance(polygons, list) and len(polygons) == 1 and isinstance(polygons[0], list) and len(polygons[0]) == 8:
+        outline = outlines.from_polygon(numbers(polygons[0], path))
+        if len(outline) == 8:
+            return outline
+    return outlines.from_corner_and_size(*values)
+
+
+FORMAT = Format((".json",), recognises, read_many=read)

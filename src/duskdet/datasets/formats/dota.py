@@ -2,24 +2,39 @@
 
 from pathlib import Path
 
-from duskdet.datasets.formats.source import Label, Source, Subject, lines, numbers
+from duskdet.datasets.folder import DataFolder
+from duskdet.datasets.formats.base import Format, ImageLabels, Label
+from duskdet.datasets.formats.parsing import first_fields, is_number, read_lines
 from duskdet.errors import InputError
+from duskdet.io.tables import numbers
+from duskdet.types import Size
 
-HEADERS = ("imagesource:", "gsd:")
-
-
-def read(source: Source) -> None:
-    source.read_each(source.with_suffix(".txt"), _parse)
+_HEADERS = ("imagesource:", "gsd:")
 
 
-def _parse(path: Path, _: Subject) -> list[Label]:
+def recognises(path: Path, start: str) -> bool:
+    fields = first_fields(start)
+    if fields and fields[0].lower().startswith(_HEADERS):
+        return True
+    if len(fields) < 9 or not all(map(is_number, fields[:8])):
+        return False
+    # A class may be named by a number. Then pixels, and no class number, stand in the first column.
+    has_numbered_class = len(fields) == 10 and fields[8].isdecimal() and fields[9] in ("0", "1", "2")
+    return not is_number(fields[8]) or (has_numbered_class and max(map(float, fields[1:8])) > 2)
+
+
+def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
     labels = []
-    for line, fields in lines(path):
-        if fields[0].lower().startswith(HEADERS):
+    for line, fields in read_lines(path):
+        if fields[0].lower().startswith(_HEADERS):
             continue
         if len(fields) < 9:
             raise InputError(path, f"has {len(fields)} fields, where DOTA has 8 coordinates and a class", line)
-        words = fields[8:]
-        difficult = words.pop() != "0" if len(words) > 1 and words[-1].isdecimal() else False
-        labels.append(Label(" ".join(words), numbers(fields[:8], path, line), path, line, difficult))
-    return labels
+        words, difficult = fields[8:], False
+        if len(words) > 1 and words[-1].isdecimal():
+            difficult = words.pop() != "0"
+        labels.append(Label(" ".join(words), numbers(fields[:8], path, line), line, difficult))
+    return ImageLabels(labels)
+
+
+FORMAT = Format((".txt",), recognises, read_one=read)

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from duskdet.cameras.pairs import open_map
-from duskdet.datasets.formats.coco import load_json
-from duskdet.datasets.formats.points import DEFAULT_CLASS
-from duskdet.datasets.formats.source import Label, Source
+from duskdet.datasets.folder import DataFolder
+from duskdet.datasets.formats.base import DEFAULT_CLASS, Format, ImageLabels, Label, LabelFile, warning
+from duskdet.datasets.formats.parsing import read_json
 from duskdet.errors import InputError
 from duskdet.ops import boxes
 from duskdet.types import Array
@@ -18,18 +18,20 @@ from duskdet.types import Array
 _CLASS_KEYS = ("class", "label", "category", "class_name")
 
 
-def read(source: Source) -> None:
+def recognises(path: Path, start: str) -> bool:
+    return path.suffix.lower() == ".geojson" or '"Feature' in start
+
+
+def read(path: Path, folder: DataFolder) -> LabelFile:
     from rasterio.errors import CRSError
 
-    for path in source.with_suffix(".geojson", ".json"):
-        try:
-            document = load_json(path)
-            if isinstance(document, dict) and document.get("type") in ("FeatureCollection", "Feature"):
-                _place(source, path, document)
-        except InputError as error:
-            source.error(error)
-        except (KeyError, TypeError, AttributeError, ValueError, IndexError, CRSError) as error:
-            source.error(InputError(path, f"is not valid GeoJSON ({type(error).__name__}: {error})"))
+    document = read_json(path)
+    if not isinstance(document, dict) or document.get("type") not in ("FeatureCollection", "Feature"):
+        return LabelFile([])
+    try:
+        return _place(folder, path, document)
+    except (KeyError, TypeError, AttributeError, ValueError, IndexError, CRSError) as error:
+        raise InputError(path, f"is not valid GeoJSON ({type(error).__name__}: {error})") from None
 
 
 def _outlines(geometry: dict[str, Any], path: Path) -> list[Array]:
@@ -55,7 +57,7 @@ def _crs(document: dict[str, Any], path: Path) -> str:
     return f"EPSG:{code}"
 
 
-def _place(source: Source, path: Path, document: dict[str, Any]) -> None:
+def _place(folder: DataFolder, path: Path, document: dict[str, Any]) -> LabelFile:
     names, outlines = [], []
     for feature in document.get("features", [document]):
         properties = {key.lower(): value for key, value in (feature.get("properties") or {}).items()}
@@ -63,29 +65,35 @@ def _place(source: Source, path: Path, document: dict[str, Any]) -> None:
         for outline in _outlines(feature["geometry"], path) if feature.get("geometry") else []:
             names.append(name)
             outlines.append(outline)
-    subjects = source.find(path.stem, *source.place(path).words) or source.subjects
-    for subject in subjects:
-        subject.labelled = True
+    pairs = folder.find(folder.name_of(path)) or folder.pairs
     if not outlines:
-        return
+        return LabelFile([ImageLabels([], pair) for pair in pairs])
     crs, vertices = _crs(document, path), np.concatenate(outlines)
     if not np.isfinite(vertices).all() or (crs == "OGC:CRS84" and (np.abs(vertices) > (360, 90)).any()):
         raise InputError(path, "its coordinates are not longitude, latitude, and it names no other system")
     starts = np.cumsum([0, *map(len, outlines)])
     placed = np.zeros(len(outlines), bool)
-    for subject in subjects:
-        if (opened := open_map(subject.files)) is None or opened.georeference is None:
-            raise InputError(subject.files.path, f"is not georeferenced, so {path.name} cannot be placed on it")
+    images = []
+    for pair in pairs:
+        if (opened := open_map(pair.files)) is None or opened.georeference is None:
+            raise InputError(pair.files.path, f"is not georeferenced, so {path.name} cannot be placed on it")
         with closing(opened):
             pixels = opened.georeference.to_pixels(vertices, crs)
         on_map = np.logical_or.reduceat(boxes.inside(pixels, (0, 0, *opened.size)), starts[:-1])
         placed |= on_map
+        labels = []
         for index in np.flatnonzero(on_map):
             outline = pixels[starts[index] : starts[index + 1]]
             if len(outline) > 1:
                 outline = cv2.boxPoints(cv2.minAreaRect((outline - outline[0]).astype(np.float32))) + outline[0]
-            subject.labels.append(Label(names[index], outline.ravel().tolist(), path))
+            labels.append(Label(names[index], outline.ravel().tolist()))
+        images.append(ImageLabels(labels, pair))
     if not placed.any():
         raise InputError(path, "none of its features lies on a raster; are longitude and latitude swapped?")
-    if not placed.all():
-        source.warn(path, f"{np.count_nonzero(~placed)} features lie on no raster and are left out")
+    if placed.all():
+        return LabelFile(images)
+    left_out = warning(path, f"{np.count_nonzero(~placed)} features lie on no raster and are left out")
+    return LabelFile(images, problems=[left_out])
+
+
+FORMAT = Format((".geojson", ".json"), recognises, read_many=read, files_add_up=True)

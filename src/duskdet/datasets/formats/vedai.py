@@ -1,59 +1,51 @@
-"""VEDAI: one label file per image or one for all, ten folds, and two resolutions of the same scenes."""
+"""VEDAI's text labels: one file per image, or one for all."""
 
 import re
 from collections import defaultdict
 from pathlib import Path
 
-from duskdet.datasets.formats.source import Label, Source, Subject, lines, numbers
+from duskdet.datasets.folder import DataFolder
+from duskdet.datasets.formats.base import Format, ImageLabels, Label, LabelFile
+from duskdet.datasets.formats.parsing import first_fields, is_number, read_lines
 from duskdet.errors import InputError
 from duskdet.io.files import MAX_TABLE_BYTES
+from duskdet.io.tables import numbers
+from duskdet.types import Size
 
 CLASSES = {
     1: "car", 11: "pickup", 5: "camping", 2: "truck", 10: "other", 4: "tractor", 23: "boat", 9: "van",
     31: "plane", 7: "motorcycle", 8: "bus",
 }  # fmt: skip
-COMBINED = re.compile(r"annotation(512|1024)\.txt", re.IGNORECASE)
-_FOLDER = re.compile(r"(?:vehicules|annotations)(512|1024)", re.IGNORECASE)
+_COMBINED = re.compile(r"annotation(512|1024)\.txt", re.IGNORECASE)
 
 
-def at_one_resolution(paths: list[Path], asked: int | None) -> list[Path]:
-    """Leave out the other resolution, if both are there. 512 unless asked otherwise."""
-    stated = {
-        folder: int(found[1]) for folder in {path.parent for path in paths} if (found := _FOLDER.fullmatch(folder.name))
-    }
-    with_images = {size for folder, size in stated.items() if folder.name.lower().startswith("v")}
-    if not with_images:
-        return paths
-    if asked and asked not in with_images:
-        raise InputError(next(iter(stated)).parent, f"has no folder Vehicules{asked}")
-    chosen = asked or min(with_images)
-    return [path for path in paths if stated.get(path.parent, chosen) == chosen or path.name.lower().startswith("fold")]
+def recognises(path: Path, start: str) -> bool:
+    if _COMBINED.fullmatch(path.name):
+        return True
+    fields = first_fields(start)
+    # A YOLO pose row with three keypoints has 14 fields too, but none above 2.
+    return len(fields) == 14 and all(map(is_number, fields)) and max(map(float, fields[6:])) > 2
 
 
-def read(source: Source) -> None:
-    source.classes = list(CLASSES.values())
-    texts = source.with_suffix(".txt")
-    for combined in (path for path in texts if COMBINED.fullmatch(path.name)):
-        for name, labels in read_combined(combined).items():
-            if subject := source.claim(name, combined):
-                subject.labels = labels
-    # A file of its own replaces an image's rows in the combined file: it is the one that users edit.
-    source.read_each([path for path in texts if path.stem.isdecimal()], _parse)
+def read_one(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
+    """Rows of `cx cy angle class contained occluded x1..x4 y1..y4`."""
+    rows = [(line, _values(fields, 14, path, line)) for line, fields in read_lines(path)]
+    return ImageLabels([_label(values[3], values[6:], path, line) for line, values in rows])
+
+
+def read_many(path: Path, folder: DataFolder) -> LabelFile:
+    if not _COMBINED.fullmatch(path.name):
+        return LabelFile([ImageLabels([], path.stem)])
+    return LabelFile([ImageLabels(labels, image) for image, labels in read_combined(path).items()])
 
 
 def read_combined(path: Path) -> dict[str, list[Label]]:
     """Rows of `id cx cy angle x1..x4 y1..y4 class contained occluded`, by image id."""
     labels = defaultdict(list)
-    for line, fields in lines(path, MAX_TABLE_BYTES):
+    for line, fields in read_lines(path, MAX_TABLE_BYTES):
         values = _values(fields, 15, path, line)
         labels[fields[0]].append(_label(values[12], values[4:12], path, line))
     return labels
-
-
-def _parse(path: Path, _: Subject) -> list[Label]:
-    """Rows of `cx cy angle class contained occluded x1..x4 y1..y4`."""
-    rows = [(line, _values(fields, 14, path, line)) for line, fields in lines(path)]
-    return [_label(values[3], values[6:], path, line) for line, values in rows]
 
 
 def _values(fields: list[str], count: int, path: Path, line: int) -> list[float]:
@@ -65,4 +57,7 @@ def _values(fields: list[str], count: int, path: Path, line: int) -> list[float]
 def _label(number: float, corners: list[float], path: Path, line: int) -> Label:
     if number not in CLASSES:
         raise InputError(path, f"{number:g} is not one of VEDAI's class numbers", line)
-    return Label(CLASSES[int(number)], [corners[index] for index in (0, 4, 1, 5, 2, 6, 3, 7)], path, line)
+    return Label(CLASSES[int(number)], [corners[index] for index in (0, 4, 1, 5, 2, 6, 3, 7)], line)
+
+
+FORMAT = Format((".txt",), recognises, read_one, read_many, classes=lambda _: list(CLASSES.values()))

@@ -1,69 +1,55 @@
-"""Pascal VOC XML, as LLVIP and M3FD use it, and with DroneVehicle's polygons."""
+"""Pascal VOC XML, with the oriented boxes that roLabelImg, CVAT, X-AnyLabeling and DroneVehicle add to it."""
 
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException, ElementTree
-
-from duskdet.datasets.formats.source import Label, Source, Subject, numbers
+from duskdet.datasets.folder import DataFolder
+from duskdet.datasets.formats import outlines
+from duskdet.datasets.formats.base import Format, ImageLabels, Label, warning
+from duskdet.datasets.formats.parsing import is_true, read_xml, root_tag
 from duskdet.errors import InputError
-from duskdet.io import files
+from duskdet.io.tables import numbers
+from duskdet.types import Size
 
-MAX_DEPTH = 32
-_BOX = ("xmin", "ymin", "xmax", "ymax")
-_POLYGON = tuple(f"{axis}{index}" for index in range(1, 5) for axis in "xy")
-
-
-def read(source: Source) -> None:
-    def parse(path: Path, subject: Subject) -> list[Label]:
-        root = _document(path)
-        stated = [root.findtext(f"size/{side}", "").strip() for side in ("width", "height")]
-        if all(stated):
-            check_stated_size(numbers(stated, path), subject, path)
-        labels = []
-        for item in root.iterfind("object"):
-            polygon = item.find("polygon")
-            shape, keys = (item.find("bndbox"), _BOX) if polygon is None else (polygon, _POLYGON)
-            name = item.findtext("name", "").strip()
-            if shape is None:
-                source.warn(path, f"skipped a '{name}' that has no box")
-            elif not name:
-                raise InputError(path, "an object has no name")
-            else:
-                difficult = item.findtext("difficult", "").strip().lower() in ("1", "true")
-                values = numbers([shape.findtext(key, f"(no {key})") for key in keys], path)
-                labels.append(Label(name, values, path, ignored=difficult))
-        return labels
-
-    source.read_each([path for path in source.with_suffix(".xml") if not path.name.endswith(".aux.xml")], parse)
+_EDGES = ("xmin", "ymin", "xmax", "ymax")
 
 
-def check_stated_size(stated: list[float], subject: Subject, path: Path) -> None:
-    """Labels drawn on an image of another size would silently land in the wrong place."""
-    size = round(stated[0]), round(stated[1])
-    if 0 in size or size == subject.size:
-        return
-    subject.camera = next((camera for camera, actual in subject.sizes.items() if actual == size), None)
-    if subject.camera is None:
-        actual = "x".join(map(str, subject.size))
-        raise InputError(path, f"is for a {size[0]}x{size[1]} image, but {subject.files.path} is {actual} as displayed")
+def recognises(path: Path, start: str) -> bool:
+    return root_tag(start) == "annotation" or "<bndbox" in start.lower()
 
 
-def _document(path: Path) -> Element:
-    try:
-        root: Element = ElementTree.fromstring(files.read_bytes(path, files.MAX_TEXT_BYTES).lstrip())
-    except DefusedXmlException:
-        raise InputError(path, "declares XML entities, which are refused") from None
-    except (ParseError, LookupError, ValueError) as error:
-        raise InputError(path, f"is not well-formed XML ({error})") from None
-    level = [root]
-    for _ in range(MAX_DEPTH):
-        for element in level:
-            element.tag = element.tag.rpartition("}")[2].lower()
-        if not (level := [child for element in level for child in element]):
-            break
-    else:
-        raise InputError(path, f"nests elements past the limit of {MAX_DEPTH} levels")
+def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
+    root = read_xml(path)
     if root.tag != "annotation" and root.find("object") is None:
         raise InputError(path, f"is not a Pascal VOC file: its root is <{root.tag}>, not <annotation>")
-    return root
+    labels, problems = [], []
+    for item in root.iterfind("object"):
+        name = item.findtext("name", "").strip()
+        coordinates = _coordinates(item, path)
+        if coordinates is None:
+            problems.append(warning(path, f"skipped a '{name}' that has no box"))
+        elif not name:
+            raise InputError(path, "an object has no name")
+        else:
+            labels.append(Label(name, coordinates, ignored=is_true(item.findtext("difficult"))))
+    stated = [root.findtext(f"size/{side}", "").strip() for side in ("width", "height")]
+    return ImageLabels(labels, size=numbers(stated, path) if all(stated) else None, problems=problems)
+
+
+def _values(element: Element, tags: tuple[str, ...], path: Path) -> list[float]:
+    return numbers([element.findtext(tag, f"(no {tag})") for tag in tags], path)
+
+
+def _coordinates(item: Element, path: Path) -> list[float] | None:
+    box, polygon, oriented = item.find("bndbox"), item.find("polygon"), item.find("robndbox")
+    if oriented is not None:
+        *centre_and_size, radians = _values(oriented, ("cx", "cy", "w", "h", "angle"), path)
+        return outlines.turned(outlines.from_centre_and_size(*centre_and_size), radians)
+    if polygon is not None:
+        return _values(polygon, tuple(f"{axis}{n}" for n in range(1, 5) for axis in "xy"), path)
+    if box is None:
+        return None
+    return _values(box, _EDGES, path)
+
+
+FORMAT = Format((".xml",), recognises, read_one=read)

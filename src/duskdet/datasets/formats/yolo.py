@@ -1,68 +1,66 @@
-"""YOLO text labels: a class number, then centre and size, or four corners, as shares of the image."""
+"""YOLO text labels: a class number, then a box, four corners, an outline or a pose, as shares of the image."""
 
 from pathlib import Path
 
-import numpy as np
-
-from duskdet.datasets import description
-from duskdet.datasets.formats.source import Label, Source, Subject, lines, numbers
+from duskdet.datasets.class_lists import Names
+from duskdet.datasets.folder import DataFolder
+from duskdet.datasets.formats import outlines
+from duskdet.datasets.formats.base import Format, ImageLabels, Label
+from duskdet.datasets.formats.parsing import first_fields, is_number, read_lines
 from duskdet.errors import InputError
-from duskdet.io import files
+from duskdet.io.tables import numbers
+from duskdet.types import Problem, Size
 
-NAME_FILES = ("classes.txt", "obj.names", "classes.names", "names.txt", "labels.txt", "_darknet.labels")
 _MAX_CLASSES = 2000
+_MAX_SHARE = 1.5
 
 
-def read(source: Source) -> None:
-    declared = _names(source)
-
-    def parse(path: Path, subject: Subject) -> list[Label]:
-        labels = []
-        for line, fields in lines(path):
-            try:
-                labels.append(_label(numbers(fields, path, line), subject, declared, path, line))
-            except InputError as error:
-                source.error(error)
-        return labels
-
-    source.read_each([path for path in source.with_suffix(".txt") if path.name.lower() not in NAME_FILES], parse)
-    used = {label.name for subject in source.subjects for label in subject.labels}
-    source.classes = [declared[index] for index in sorted(declared)] if declared else sorted(used, key=int)
-    if used and not declared:
-        source.warn(source.root, "has no classes.txt, so the classes are named by their numbers")
+def recognises(path: Path, start: str) -> bool:
+    fields = first_fields(start)
+    return len(fields) >= 3 and is_number(fields[0])
 
 
-def _names(source: Source) -> dict[int, str]:
-    names = source.description.names
-    for path in sorted(source.texts, key=lambda path: len(path.parts)):
-        if names is None and path.name.lower() in NAME_FILES:
-            names = [line.strip() for line in files.read_text(path).splitlines() if line.strip()]
-        elif names is None and path.suffix.lower() in (".yaml", ".yml") and path.parent == source.root:
-            names = description.names_in(path)
-    return dict(enumerate(names)) if isinstance(names, list) else names or {}
+def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
+    names = folder.class_lists.near(path)
+    labels, problems = [], []
+    for line, fields in read_lines(path):
+        try:
+            number, *values = numbers(fields, path, line)
+            shares, score = _shares_and_score(values, path, line)
+            name = class_name(number, names, path, line)
+            labels.append(Label(name, _in_pixels(shares, size, path, line), line, score=score))
+        except InputError as error:
+            problems.append(Problem("error", error.source, error.cause, error.line))
+    return ImageLabels(labels, problems=problems)
 
 
-def _label(values: list[float], subject: Subject, declared: dict[int, str], path: Path, line: int) -> Label:
-    number, *shares = values
-    if len(shares) < 4 or (len(shares) > 5 and len(shares) % 2 and len(shares) != 9):
-        raise InputError(path, f"has {len(values)} fields, where a YOLO box has 5 and an oriented one 9", line)
-    if len(shares) % 2 and not 0 <= shares.pop() <= 1:
-        raise InputError(path, "the last field is neither a corner nor a score between 0 and 1", line)
+def class_name(number: float, names: Names, path: Path, line: int) -> str:
     if number != int(number) or not 0 <= number < _MAX_CLASSES:
-        raise InputError(
-            path, f"the class {number:g} is not a whole number from 0; is the class in the first column?", line
-        )
-    if declared and int(number) not in declared:
-        hint = "; do the labels count from 1?" if number == len(declared) else ""
-        raise InputError(path, f"class {number:g} is out of range: {len(declared)} classes are named{hint}", line)
-    if max(map(abs, shares)) > 1.5:
+        cause = f"the class {number:g} is not a whole number from 0; is the class in the first column?"
+        raise InputError(path, cause, line)
+    if names and int(number) not in names:
+        hint = "; do the labels count from 1?" if number == len(names) else ""
+        raise InputError(path, f"class {number:g} is out of range: {len(names)} classes are named{hint}", line)
+    return names.get(int(number), str(int(number)))
+
+
+def _shares_and_score(values: list[float], path: Path, line: int) -> tuple[list[float], float | None]:
+    if len(values) < 4 or (len(values) % 2 and len(values) not in (5, 9)):
+        raise InputError(path, f"has {len(values) + 1} fields, where a YOLO box has 5 and an oriented one 9", line)
+    if len(values) % 2 == 0:
+        return values, None
+    if not 0 <= values[-1] <= 1:
+        raise InputError(path, "the last field is neither a corner nor a score between 0 and 1", line)
+    return values[:-1], values[-1]
+
+
+def _in_pixels(shares: list[float], size: Size, path: Path, line: int) -> list[float]:
+    if max(map(abs, shares)) > _MAX_SHARE:
         raise InputError(path, "the coordinates look like pixels; YOLO needs shares of the image, from 0 to 1", line)
-    width, height = subject.size
-    pixels = [share * (height if index % 2 else width) for index, share in enumerate(shares)]
+    pixels = [share * size[index % 2] for index, share in enumerate(shares)]
     if len(pixels) == 4:
-        x, y, across, down = pixels
-        pixels = [x - across / 2, y - down / 2, x + across / 2, y + down / 2]
-    elif len(pixels) != 8:
-        outline = np.array(pixels, np.float32).reshape(-1, 2)
-        pixels = [*outline.min(0), *outline.max(0)]
-    return Label(declared.get(int(number), str(int(number))), pixels, path, line)
+        return outlines.from_centre_and_size(*pixels)
+    return pixels if len(pixels) == 8 else outlines.envelope(pixels)
+
+
+FORMAT = Format((".txt",), recognises, read_one=read, classes=lambda folder: folder.class_lists.all_names())

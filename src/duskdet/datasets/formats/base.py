@@ -1,0 +1,79 @@
+"""What a label reader is, and what it returns.
+
+A reader is a pure function of a file. It neither looks for the images nor cleans the boxes; both happen later, once
+for all formats.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from duskdet.datasets.folder import DataFolder, ImagePair
+from duskdet.types import Problem, Size
+
+IGNORE = "duskdet:ignore"
+"""In place of a class: a region in which nothing is learnt or scored."""
+BACKGROUND = "duskdet:background"
+"""In place of a class: a region that is known to hold no object."""
+DEFAULT_CLASS = "object"
+
+
+class Label(NamedTuple):
+    name: str
+    coordinates: Sequence[float]
+    """In pixels: 2 numbers for a point, 4 for left, top, right, bottom, 8 for the corners of an oriented box."""
+    line: int | None = None
+    ignored: bool = False
+    """A crowd or a difficult object, which need not be found."""
+    occlusion: int | None = None
+    """0 for none, 1 for partial, 2 for heavy."""
+    score: float | None = None
+    """Only a model's output has one."""
+
+
+@dataclass(frozen=True, slots=True)
+class ImageLabels:
+    """What one file says about one image."""
+
+    labels: Sequence[Label]
+    image: str | int | ImagePair = ""
+    """In a file for many images: the image's name or path as written, its frame number from 0, or the pair itself."""
+    size: Sequence[float] | None = None
+    """The width and height that the file states."""
+    split: str | None = None
+    """The split that the file states for this image, which outweighs folders and lists."""
+    problems: Sequence[Problem] = ()
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    """What one file says about many images."""
+
+    images: Sequence[ImageLabels]
+    classes: Sequence[str] = ()
+    """In the order in which the file declares them, if it does."""
+    problems: Sequence[Problem] = ()
+
+
+@dataclass(frozen=True)
+class Format:
+    """A label format. Its readers raise `InputError` for a file that they cannot use."""
+
+    suffixes: tuple[str, ...]
+    recognises: Callable[[Path, str], bool]
+    """Is given a file and the start of its text."""
+    read_one: Callable[[Path, Size, DataFolder], ImageLabels] | None = None
+    """Reads a file that is named after an image, whose size it is given."""
+    read_many: Callable[[Path, DataFolder], LabelFile] | None = None
+    """Reads a file that names its images."""
+    classes: Callable[[DataFolder], Sequence[str]] | None = None
+    """The classes in their order, where something outside the label files declares them."""
+    omits_empty_images: bool = False
+    """Whether the format has no way to mention an image without objects."""
+    files_add_up: bool = False
+    """Whether several files may each hold some of an image's objects, as the layers of a map do."""
+
+
+def warning(path: Path, message: str, line: int | None = None) -> Problem:
+    return Problem("warning", str(path), message, line)

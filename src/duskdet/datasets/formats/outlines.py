@@ -1,0 +1,65 @@
+"""From the ways in which tools store a box to the coordinates of a `Label`."""
+
+import math
+from collections.abc import Sequence
+
+_RECTANGLE_TOLERANCE = 0.02
+"""Of the diagonal. Corners are often rounded."""
+
+
+def from_corner_and_size(left: float, top: float, width: float, height: float) -> list[float]:
+    return [left, top, left + width, top + height]
+
+
+def from_centre_and_size(x: float, y: float, width: float, height: float) -> list[float]:
+    return [x - width / 2, y - height / 2, x + width / 2, y + height / 2]
+
+
+def envelope(outline: Sequence[float]) -> list[float]:
+    """The upright box around x1, y1, x2, y2, ..."""
+    xs, ys = outline[0::2], outline[1::2]
+    return [min(xs), min(ys), max(xs), max(ys)]
+
+
+def corners(box: Sequence[float]) -> list[float]:
+    left, top, right, bottom = box
+    return [left, top, right, top, right, bottom, left, bottom]
+
+
+def turned(box: Sequence[float], radians: float, pivot: Sequence[float] | None = None) -> list[float]:
+    """The corners of a box that is turned clockwise, as displayed, about `pivot` or else about its centre."""
+    left, top, right, bottom = box
+    pivot_x, pivot_y = pivot or ((left + right) / 2, (top + bottom) / 2)
+    cos, sin = math.cos(radians), math.sin(radians)
+    outline = []
+    for x, y in ((left, top), (right, top), (right, bottom), (left, bottom)):
+        across, down = x - pivot_x, y - pivot_y
+        outline += [pivot_x + across * cos - down * sin, pivot_y + across * sin + down * cos]
+    return outline
+
+
+def turned_by_degrees(box: Sequence[float], degrees: float, pivot: Sequence[float] | None = None) -> list[float]:
+    """For tools in which every box has an angle: one that was never turned stays an upright box."""
+    return turned(box, math.radians(degrees), pivot) if degrees % 360 else list(box)
+
+
+def is_rectangle(outline: Sequence[float]) -> bool:
+    """Whether these are four corners whose diagonals are equally long and halve each other."""
+    if len(outline) != 8:
+        return False
+    a, b, c, d = (complex(x, y) for x, y in zip(outline[0::2], outline[1::2], strict=True))
+    diagonal = abs(c - a)
+    is_rounded_to_pixels = all(value == round(value) for value in outline)
+    tolerance = _RECTANGLE_TOLERANCE * diagonal + (1.5 if is_rounded_to_pixels else 0.05)
+    return abs(diagonal - abs(d - b)) <= tolerance and abs((a + c) - (b + d)) <= tolerance
+
+
+def from_polygon(outline: Sequence[float]) -> list[float]:
+    """A turned rectangle is an oriented box. Any other polygon stands for the upright box around it."""
+    if len(outline) == 10 and outline[:2] == outline[8:]:
+        outline = outline[:8]
+    if is_rectangle(outline):
+        first_side = abs(outline[2] - outline[0]), abs(outline[3] - outline[1])
+        if min(first_side) > 1e-3:
+            return list(outline)
+    return envelope(outline)

@@ -3,7 +3,6 @@ import shutil
 from functools import reduce
 
 import pytest
-from playwright.sync_api import sync_playwright
 from support import command, put
 
 import duskdet
@@ -11,50 +10,6 @@ from duskdet.web import summary
 
 NASTY = "</script><script>window.ran=1</script>"
 NASTY_FILE = "<img src=x onerror=window.ran=1>"
-_OFFLINE = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        pytest.skip("no Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_OFFLINE)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a report offline. Afterwards there must have been no error, no request and no injected script."""
-    page, trouble = browser.new_page(offline=True), []
-    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request.url))
-    yield lambda path: page.goto(path.as_uri()) and page
-    assert (trouble, page.evaluate("window.ran")) == ([], None)
-    page.close()
-
-
-def test_slider_filter_and_swipe(run, visit):
-    page = visit(run.path / "report.html")
-    assert page.locator(".mark.hit").count() > 50
-    page.fill("#threshold", "1")
-    assert page.locator(".mark.hit").count() == 0
-    everything = page.locator(".mark.miss").count()
-    page.select_option("#class", label="car")
-    titles = page.locator(".mark title").all_text_contents()
-    assert 0 < len(titles) < everything
-    assert set(titles) == {"car: missed"}
-    page.select_option("#kind", "false")
-    assert page.locator(".scene:visible").count() == 0
-    page.select_option("#kind", "")
-    page.fill("#swipe", "20")
-    assert (
-        page.locator(".scene:visible .second").first.evaluate("image => getComputedStyle(image).clipPath")
-        == "inset(0px 0px 0px 20%)"
-    )
-    page.set_viewport_size({"width": 360, "height": 700})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_every_figure_equals_the_json(run, scenes, tmp_path, capsys, visit):

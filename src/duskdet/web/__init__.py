@@ -1,1 +1,1 @@
-"""Self-contained HTML reports."""
+"""Pages: the reports, the survey page and the review page."""

@@ -1,6 +1,5 @@
 """Charts as SVG, drawn without pyplot so that a user's own figures and backend are left alone."""
 
-import base64
 import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, ScalarFormatter
 
 from duskdet.types import Array
+from duskdet.web.rendering import data_uri
 
 MAX_SERIES = 10
 # Text stays text: the browser draws any script, and a name with a dollar sign is no formula.
@@ -38,10 +38,6 @@ class Chart:
     image: str = ""
 
 
-def data_uri(content: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
 @contextmanager
 def _drawing(chart: Chart, x_label: str, y_label: str) -> Iterator[Axes]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
@@ -50,7 +46,7 @@ def _drawing(chart: Chart, x_label: str, y_label: str) -> Iterator[Axes]:
         axes = figure.add_axes((0.14, 0.16, 0.82, 0.8), xlabel=x_label, ylabel=y_label)
         yield axes
         svg = io.BytesIO()
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None, "Creator": None})
     chart.image = data_uri(svg.getvalue(), "svg+xml")
 
 
@@ -68,18 +64,17 @@ def lines(
     percent: bool = True,
 ) -> Chart:
     shown = dict(list(series.items())[:MAX_SERIES])
+    factor = 100 if percent else 1
     with _drawing(chart, x_label, y_label) as axes:
-        handles = [
-            axes.plot(
-                x, np.array(y, float) * (100 if percent else 1), marker="o" if len(x) < 20 else None, markersize=4
-            )[0]
-            for x, y in shown.values()
-        ]
+        handles = []
+        for x, y in shown.values():
+            marker = "o" if len(x) < 20 else None
+            handles += axes.plot(x, factor * np.array(y, float), marker=marker, markersize=4)
         axes.set_ylim(0, 102 if percent else None)
         if mark_x is not None:
             axes.axvline(mark_x, color="0.4", linestyle=":")
         if len(shown) > 1:
-            axes.legend(handles, map(_short, shown), fontsize=9, ncols=1 + (len(shown) > 3))
+            axes.legend(handles, map(_short, shown), fontsize=9, ncols=2 if len(shown) > 3 else 1)
     return chart
 
 

@@ -1,135 +1,144 @@
-"""Scenes for the page to draw on: both cameras' pictures, with every label and detection and its verdict."""
+"""The data from which a report draws its gallery: the images, and for each card its labels and detections."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import cv2
 import numpy as np
 
-from duskdet.cameras.pairs import read_pair
-from duskdet.evaluation.matching import IGNORED, MISS
+from duskdet.datasets.dataset import Dataset
 from duskdet.evaluation.scores import Scored
-from duskdet.io import images
+from duskdet.evaluation.validation_set import ValidationSet
+from duskdet.inference.detector import Detector
 from duskdet.machine import ordered_map
-from duskdet.ops import boxes
-from duskdet.results import drawing
+from duskdet.ops.sampling import evenly_spaced
 from duskdet.types import Array, Detections, Record
-from duskdet.web.charts import data_uri
+from duskdet.web import pictures
+from duskdet.web.verdicts import Verdicts, median_hit_score, worst_images
 
-SCENES = 24
-_LONGEST_SIDE, _MAX_SHAPES, _MIN_SCORE = 640, 1500, 0.05
+ERROR_SCENES, LABEL_SCENES, COMPARED_SCENES = 24, 12, 4
+_MAX_MARKS = 1500
+_MIN_SIDE = 200
 
-
-def pictures(records: Sequence[Record]) -> list[dict[str, Any]]:
-    def one(record: Record) -> dict[str, Any]:
-        pair = read_pair(record.files)
-        views, _ = drawing.views(pair, _LONGEST_SIDE)
-        cameras = [camera for camera in ("visible", "infrared") if getattr(pair, camera) is not None]
-        return {
-            "id": record.files.id,
-            "size": record.size,
-            "cameras": cameras,
-            "pictures": [data_uri(images.encode(view, quality=75), "jpeg") for view in views],
-        }
-
-    return list(ordered_map(one, records))
+Gallery = dict[str, Any]
 
 
-def _shapes(found: Detections) -> list[list[int]]:
-    return np.rint(boxes.corners_of(found)).astype(int).reshape(-1, 8).tolist()
+def of_errors(scored: Scored, validation: ValidationSet, min_score: float) -> Gallery:
+    """The scenes in which one model goes most wrong."""
+    dataset = validation.dataset
+    chosen = worst_images(scored, min_score, ERROR_SCENES)
+    sure_score = median_hit_score(scored, min_score)
+    verdicts = [Verdicts.of(scored, image, _point_radius(dataset), sure_score) for image in chosen]
+    records = [validation.records[image] for image in chosen]
+    images = _images(dataset, records, [own.by_interest(min_score) for own in verdicts])
+    scenes = [{"image": index, **_marks(dataset, own)} for index, own in enumerate(verdicts)]
+    return _gallery(dataset, scored.classes, images, scenes) | {"threshold": min_score}
 
 
-def label_marks(labels: Detections, found_at: Array | None = None) -> list[dict[str, Any]]:
-    """`found_at` is the highest threshold at which each label is still found."""
-    found_at = np.zeros(len(labels)) if found_at is None else found_at
-    rows = zip(labels.class_id.tolist(), _shapes(labels), found_at.tolist(), labels.required.tolist(), strict=True)
-    return [
-        {"class": class_id, "shape": shape, "foundAt": score} for class_id, shape, score, required in rows if required
-    ][:_MAX_SHAPES]
+def of_models(detectors: Mapping[str, Detector], validation: ValidationSet) -> Gallery:
+    """A few scenes, with a card for each model."""
+    dataset = validation.dataset
+    records = evenly_spaced([record for record in validation.records if len(record.labels)], COMPARED_SCENES)
+    sample = replace(validation, records=records)
+    scored = {model: sample.run(detector) for model, detector in detectors.items()}
+    scenes = []
+    for image in range(len(records)):
+        for model, detector in detectors.items():
+            marks = _marks(dataset, Verdicts.of(scored[model], image, _point_radius(dataset)))
+            scenes.append({"image": image, "model": model, "threshold": detector.spec.min_score, **marks})
+    images = _images(dataset, records, [record.labels.xyxy for record in records])
+    return _gallery(dataset, dataset.classes, images, scenes) | {"columns": len(detectors)}
 
 
-def marks(scored: Scored, image: int, sure: float) -> dict[str, Any]:
-    """One image's labels and detections. A false alarm that scores `sure` or more suggests a wrong or missing label."""
-    rows = np.flatnonzero(
-        (scored.found_image == image) & (scored.found.score >= _MIN_SCORE / 2) & (scored.matched[:, 0] != IGNORED)
-    )
-    own = np.flatnonzero(scored.label_image == image)
-    found, labels, matched = scored.found[rows], scored.labels[own], scored.matched[rows, 0]
-    found_at = np.zeros(len(own))
-    found_at[np.searchsorted(own, matched[matched >= 0])] = found.score[matched >= 0]
-    kinds = np.where(matched >= 0, "hit", "alarm").astype(object)
-    detection, label = boxes.touching(found.xyxy, labels.xyxy)
-    overlap, alike = (
-        boxes.overlaps(found[detection], labels[label]),
-        found.class_id[detection] == labels.class_id[label],
-    )
-    for kind, evidence in (
-        ("misplaced", alike & (overlap >= 0.1)),
-        ("class", ~alike & (overlap >= 0.5)),
-        ("duplicate", alike & (overlap >= 0.5)),
-    ):
-        kinds[detection[evidence & (matched[detection] == MISS)]] = kind
-    table = zip(found.class_id.tolist(), _shapes(found), found.score.tolist(), kinds, strict=True)
-    detections = [
-        {
-            "class": class_id,
-            "shape": shape,
-            "score": score,
-            "kind": kind,
-            "suspect": kind in ("alarm", "class") and score >= sure,
-        }
-        for class_id, shape, score, kind in table
-    ]
-    return {"labels": label_marks(labels, found_at), "detections": detections[:_MAX_SHAPES]}
+def of_labels(dataset: Dataset) -> Gallery:
+    """Scenes from all over a data set, among which every class appears."""
+    counts = np.array(list(dataset.counts(dataset.records).values()))
+    records = _sample_with_every_class(dataset, counts)
+    rarest_first = [record.labels[np.argsort(counts[record.labels.class_id], kind="stable")] for record in records]
+    # Where many classes call for more scenes, each is smaller, and the page keeps its size.
+    shrinking = (LABEL_SCENES / max(len(records), LABEL_SCENES)) ** 0.5
+    max_side = max(round(pictures.WHOLE_SIDE * shrinking), _MIN_SIDE)
+    images = _images(dataset, records, [labels.xyxy for labels in rarest_first], max_side)
+    scenes = [{"image": index, "labels": _rows(dataset, labels)} for index, labels in enumerate(rarest_first)]
+    return _gallery(dataset, dataset.classes, images, scenes)
 
 
-def sure_score(scored: Scored, min_score: float) -> float:
-    """The median score of the hits that are shown: above it, the model is seldom wrong."""
-    hits = scored.found.score[(scored.matched[:, 0] >= 0) & (scored.found.score >= min_score)]
-    return float(np.median(hits)) if len(hits) else 1.0
+def _sample_with_every_class(dataset: Dataset, counts: Array) -> list[Record]:
+    labelled = [record for record in dataset.records if len(record.labels)]
+    if not labelled:
+        return []
+    class_id = np.concatenate([record.labels.class_id for record in labelled])
+    owner = np.repeat(np.arange(len(labelled)), [len(record.labels) for record in labelled])
+    chosen, shown = [], set()
+    for rare in np.argsort(counts, kind="stable"):
+        if counts[rare] and rare not in shown:
+            holders = owner[class_id == rare]
+            chosen.append(labelled[holders[len(holders) // 2]])
+            shown.update(chosen[-1].labels.class_id)
+    others = [record for record in labelled if record not in chosen]
+    if len(chosen) < LABEL_SCENES:
+        chosen += evenly_spaced(others, LABEL_SCENES - len(chosen))
+    return chosen
 
 
-def worst_scenes(scored: Scored, records: Sequence[Record], min_score: float) -> list[dict[str, Any]]:
-    """Taking turns: the most misses, the most false alarms, the surest false alarm, and the worst of each class."""
-    shown = scored.found.score >= np.float32(min_score)
-    alarm = shown & (scored.matched[:, 0] == MISS)
-    missed = scored.labels.required.copy()
-    missed[scored.matched[shown & (scored.matched[:, 0] >= 0), 0]] = False
-    surest = np.zeros(scored.images)
-    np.maximum.at(surest, scored.found_image[alarm], scored.found.score[alarm])
-    blame = [
-        np.bincount(scored.label_image[missed], minlength=scored.images),
-        np.bincount(scored.found_image[alarm], minlength=scored.images),
-        surest,
-    ]
-    blame += [
-        np.bincount(scored.label_image[missed & (scored.labels.class_id == index)], minlength=scored.images)
-        for index in np.flatnonzero(scored.objects)[:12]
-    ]
-    turns = np.array([np.argsort(-values, kind="stable")[:SCENES] for values in blame]).T.ravel()
-    chosen = list(dict.fromkeys(turns.tolist()))[:SCENES]
-    sure = sure_score(scored, min_score)
-    return [
-        scene | marks(scored, image, sure)
-        for image, scene in zip(chosen, pictures([records[image] for image in chosen]), strict=True)
-    ]
+def _point_radius(dataset: Dataset) -> float | None:
+    return dataset.point_radius if dataset.box_type == "points" else None
 
 
-def feature_pictures(features: Array) -> dict[str, str]:
-    """(C, h, w) features as their strength, and as colours along their three main directions."""
-    flat = features.reshape(len(features), -1).T.astype(np.float64)
-    centred = flat - flat.mean(0)
-    main = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :-4:-1]
-
-    def stretched(values: Array) -> Array:
-        low, high = np.quantile(values, [0.01, 0.99], axis=0)
-        levels = ((values - low) / np.maximum(high - low, 1e-9)).clip(0, 1) * 255
-        return levels.astype(np.uint8).reshape(*features.shape[1:], -1)
-
-    strength = cv2.applyColorMap(stretched(np.linalg.norm(centred, axis=1, keepdims=True)), cv2.COLORMAP_INFERNO)[
-        ..., ::-1
-    ]
+def _gallery(dataset: Dataset, classes: Sequence[str], images: list[Any], scenes: list[Any]) -> Gallery:
     return {
-        "How strongly they respond": data_uri(images.encode(strength, ".png"), "png"),
-        "Their three main patterns, as colours": data_uri(images.encode(stretched(main), ".png"), "png"),
+        "classes": classes,
+        "pointRadius": _point_radius(dataset),
+        "threshold": None,
+        "columns": None,
+        "images": images,
+        "scenes": scenes,
     }
+
+
+def _images(
+    dataset: Dataset, records: Sequence[Record], marks: Sequence[Array], max_side: int = pictures.WHOLE_SIDE
+) -> list[dict[str, Any]]:
+    """`marks` are the places in each image that deserve its real pixels, the most deserving first."""
+
+    def describe(index: int) -> dict[str, Any]:
+        record = records[index]
+        return pictures.embedded(record, marks[index][:_MAX_MARKS], max_side) | {
+            "files": [_name_within(dataset, path) for path in record.files.paths],
+            "ignored": _rounded(record.ignored_regions[:_MAX_MARKS], 1),
+        }
+
+    return list(ordered_map(describe, range(len(records))))
+
+
+def _name_within(dataset: Dataset, path: os.PathLike[str]) -> str:
+    """A report is passed around, so it does not say where the data set lies."""
+    return os.path.relpath(path, dataset.root)
+
+
+def _marks(dataset: Dataset, verdicts: Verdicts) -> dict[str, Any]:
+    return {
+        "labels": _rows(dataset, verdicts.labels, _page_scores(verdicts.found_at)),
+        "detections": _rows(dataset, verdicts.found, _page_scores(verdicts.found.score), verdicts.kinds.tolist()),
+    }
+
+
+def _page_scores(scores: Array) -> list[float]:
+    """Rounded down, so that each stays on its side of every threshold that the page offers."""
+    return (np.floor(scores.astype(float) * 1000 + 1e-4) / 1000).tolist()
+
+
+def _rows(dataset: Dataset, found: Detections, *more_columns: Sequence[Any]) -> list[tuple[Any, ...]]:
+    """Class, box and the further columns. A box is a point, an upright box or four corners: 2, 4 or 8 numbers."""
+    if dataset.box_type == "points":
+        coordinates = found.centres
+    elif found.corners is None:
+        coordinates = found.xyxy
+    else:
+        coordinates = found.corners.reshape(-1, 8)
+    return list(zip(found.class_id.tolist(), _rounded(coordinates, 1), *more_columns, strict=True))[:_MAX_MARKS]
+
+
+def _rounded(values: Array, digits: int) -> list[Any]:
+    return values.astype(float).round(digits).tolist()

@@ -1,5 +1,6 @@
-"""The plain sentences at the top of a report, made from its figures alone."""
+"""The plain sentences at the top of a report, made from its scores alone."""
 
+from collections.abc import Mapping
 from typing import Any
 
 _NOISE = 0.01
@@ -10,11 +11,11 @@ def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{100 * value:.1f}"
 
 
-def score_name(metrics: dict[str, Any]) -> str:
+def score_name(metrics: Mapping[str, Any]) -> str:
     return "F1" if metrics["headline"] == "f1" else "mAP50"
 
 
-def sentences(metrics: dict[str, Any]) -> list[str]:
+def sentences(metrics: Mapping[str, Any]) -> list[str]:
     key, name = metrics["headline"], score_name(metrics)
     low, high = metrics["interval"]
     said = [
@@ -26,22 +27,9 @@ def sentences(metrics: dict[str, Any]) -> list[str]:
         f"and {percent(metrics['recall'])}% of the objects are found (recall).",
     ]
     if (cameras := metrics.get("cameras")) and cameras["both"][key] is not None:
-        both, visible, infrared = (cameras[camera][key] for camera in ("both", "visible", "infrared"))
-        better, other = ("visible", "infrared") if visible >= infrared else ("infrared", "visible")
-        gain = both - max(visible, infrared)
-        added = f"{other} adds {percent(gain)} points to {better} alone"
         # A quarter of the interval is about one standard error.
-        if gain > max(_NOISE, (high - low) / 4):
-            verdict = f"The second camera helps: {added}"
-        elif gain > _NOISE:
-            verdict = f"The second camera may help: {added}, which on so few pairs could be chance"
-        else:
-            verdict = (
-                f"The second camera does not help here: {better} alone does {'better' if gain < -_NOISE else 'as well'}"
-            )
-        said.append(
-            f"{verdict} ({name}: both {percent(both)}, visible {percent(visible)}, infrared {percent(infrared)})."
-        )
+        scores = {camera: row[key] for camera, row in cameras.items()}
+        said.append(_camera_sentence(scores, name, (high - low) / 4))
     if len(metrics["per_class"]) > 1:
         weakest, row = min(metrics["per_class"].items(), key=lambda item: item[1][key])
         said.append(
@@ -49,6 +37,23 @@ def sentences(metrics: dict[str, Any]) -> list[str]:
             f"{row['objects']} objects are found."
         )
     return said
+
+
+def _camera_sentence(scores: Mapping[str, float], name: str, standard_error: float) -> str:
+    both, visible, infrared = scores["both"], scores["visible"], scores["infrared"]
+    better, other = ("visible", "infrared") if visible >= infrared else ("infrared", "visible")
+    gain = both - scores[better]
+    added = f"{other} adds {percent(gain)} points to {better} alone"
+    if gain > max(_NOISE, standard_error):
+        verdict = f"helps: {added}"
+    elif gain > _NOISE:
+        verdict = f"may help: {added}, which on so few pairs could be chance"
+    elif gain >= -_NOISE:
+        verdict = f"does not help here: {better} alone does as well"
+    else:
+        verdict = f"does not help here: {better} alone does better"
+    each = f"both {percent(both)}, visible {percent(visible)}, infrared {percent(infrared)}"
+    return f"The second camera {verdict} ({name}: {each})."
 
 
 def comparison_sentences(rows: list[dict[str, Any]], key: str, name: str) -> list[str]:

@@ -71,7 +71,7 @@ class Scene:
     def extent(self) -> Window:
         """The image in whose pixels the boxes are, and what the infrared camera sees around it."""
         width, height = self.size
-        bounds = [(0, 0, width, height)]
+        bounds = [np.array([0, 0, width, height])]
         if "infrared" in self.images:
             bounds.append(boxes.clip(self.images["infrared"].bounds(), (-width, -height, 2 * width, 2 * height)))
         return _enclosing(np.array(bounds))

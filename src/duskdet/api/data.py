@@ -6,6 +6,7 @@ from pathlib import Path
 from duskdet.cameras.rigs import ALIGNED
 from duskdet.datasets.dataset import Dataset, open_dataset
 from duskdet.datasets.description import Description, describe
+from duskdet.datasets.problems import by_cause, summarised
 from duskdet.datasets.protocols import benchmark
 from duskdet.errors import InputError
 from duskdet.settings import ProtocolName
@@ -31,9 +32,10 @@ def open_checked(description: Description) -> Dataset:
     """Stops at an error, and mentions the first warnings."""
     dataset = open_dataset(description)
     dataset.raise_first_error()
-    for problem in dataset.problems[:_WARNINGS_SHOWN]:
-        log.warning("%s", problem)
-    if (more := len(dataset.problems) - _WARNINGS_SHOWN) > 0:
+    causes = by_cause(dataset.problems)
+    for group in causes[:_WARNINGS_SHOWN]:
+        log.warning("%s", summarised(group))
+    if (more := len(causes) - _WARNINGS_SHOWN) > 0:
         log.warning("and %d more warnings; `duskdet check` lists them", more)
     return dataset
 

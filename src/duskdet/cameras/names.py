@@ -3,13 +3,17 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 from unicodedata import normalize
 
+from duskdet.cameras import dji
 from duskdet.types import Camera
 
 _CAMERA_WORDS: dict[str, Camera] = {
     **dict.fromkeys(["visible", "vis", "vi", "rgb", "color", "colour", "co", "optical", "eo", "vl"], "visible"),
-    **dict.fromkeys(["infrared", "ir", "inf", "thermal", "therm", "lwir", "mwir", "swir", "tir", "nir"], "infrared"),
+    **dict.fromkeys(
+        ["infrared", "ir", "inf", "thermal", "therm", "lwir", "mwir", "swir", "tir", "nir", "thrm"], "infrared"
+    ),
 }
 _CAMERA_LETTERS: dict[str, Camera] = {"w": "visible", "z": "visible", "v": "visible", "t": "infrared"}
 SPLIT_WORDS = {
@@ -20,9 +24,15 @@ SPLIT_WORDS = {
 _EMPTY_WORDS = frozenset(
     {"image", "images", "img", "imgs", "jpegimages", "label", "labels", "labeltxt", "annotation", "annotations", "ann"}
 )
-_SUFFIX = re.compile(r"(.+?)(?:[_\-. ]|(?<=\d)(?=[a-z]{2}))([a-z]+)", re.IGNORECASE)
+_SUFFIX = re.compile(r"(.+)[_\-. ]([a-z]+)", re.IGNORECASE)
+_JOINED_SUFFIX = re.compile(r"((?:.*[_\-. ])?[a-z]{0,8}\d+)([a-z]{2,})", re.IGNORECASE)
+"""After a number, but not at the end of a random string."""
 _PREFIX = re.compile(r"([a-z]+)(?:[_\-. ]|(?=\d))(.+)", re.IGNORECASE)
 _INFIX = re.compile(r"(.+?)[_\-]([a-z]+)([_\-]\d.*)", re.IGNORECASE)
+_AUTEL = re.compile(r"(max|irx)_(\d{4})", re.IGNORECASE)
+_ROBOFLOW_ENDING = re.compile(r"(?:_(?:jpe?g|png|tiff?|bmp|webp))?\.rf\.[0-9a-z]{20,}$", re.IGNORECASE)
+_LABEL_STUDIO_START = re.compile(r"^(?!(?:19|20)\d{6}|0\d{7})[0-9a-f]{8}(?:-|__)(?=.)")
+"""Eight random hexadecimal digits, which are neither a date nor a padded number."""
 
 
 def fold(text: str) -> str:
@@ -74,18 +84,58 @@ def place_of(parts: tuple[str, ...]) -> Place:
     )
 
 
+class Marked(NamedTuple):
+    bare: str
+    """The name without the camera's mark, and without what a labelling tool added."""
+    camera: Camera | None
+    mark: str
+    """In lower case. A file with a mark but no camera, such as a picture of the screen, is of no use."""
+
+
+def undecorated(stem: str) -> str:
+    """The name that an image had before Roboflow or Label Studio renamed it."""
+    if ".rf." in stem:
+        stem = _ROBOFLOW_ENDING.sub("", stem)
+    return _LABEL_STUDIO_START.sub("", stem)
+
+
+@lru_cache(maxsize=1 << 17)
+def marked(stem: str) -> Marked:
+    stem = undecorated(stem)
+    if found := dji.MARKED_NAME.fullmatch(stem):
+        mark = found[2].lower()
+        return Marked(found[1] + (found[3] or ""), dji.CAMERA_OF_MARK[mark], mark)
+    if found := _SUFFIX.fullmatch(stem) or _JOINED_SUFFIX.fullmatch(stem):
+        mark = found[2].lower()
+        if camera := _CAMERA_WORDS.get(mark) or _CAMERA_LETTERS.get(mark):
+            return Marked(found[1], camera, mark)
+    if (found := _PREFIX.fullmatch(stem)) and (camera := _CAMERA_WORDS.get(found[1].lower())):
+        return Marked(found[2], camera, found[1].lower())
+    if (found := _INFIX.fullmatch(stem)) and (camera := _CAMERA_WORDS.get(found[2].lower())):
+        return Marked(found[1] + found[3], camera, found[2].lower())
+    if found := _AUTEL.fullmatch(stem):
+        mark = found[1].lower()
+        return Marked(found[2], "infrared" if mark == "irx" else "visible", mark)
+    return Marked(stem, None, "")
+
+
 def marker(stem: str) -> tuple[str, Camera | None]:
     """The name without its camera marker, and the camera: `0001_ir` gives `0001` and infrared."""
-    if (found := _SUFFIX.fullmatch(stem)) and (camera := (_CAMERA_WORDS | _CAMERA_LETTERS).get(found[2].lower())):
-        return found[1], camera
-    if (found := _PREFIX.fullmatch(stem)) and (camera := _CAMERA_WORDS.get(found[1].lower())):
-        return found[2], camera
-    if (found := _INFIX.fullmatch(stem)) and (camera := _CAMERA_WORDS.get(found[2].lower())):
-        return found[1] + found[3], camera
-    return stem, None
+    return marked(stem)[:2]
 
 
 def key(name: str) -> str:
     """What an image's name shares with its label file, and with its entry in a list."""
-    bare = fold(marker(name)[0])
-    return (bare.lstrip("0") or "0") if bare.isdecimal() else bare
+    bare = fold(marked(name).bare)
+    if bare.isdecimal():
+        return bare.lstrip("0") or "0"
+    # Labelling tools replace spaces and dots in the names of the files that they take in.
+    return re.sub(r"[ .\-]", "_", bare)
+
+
+def are_siblings(first: str, second: str) -> bool:
+    """Whether two different names with one key are of different images: of two lenses, or two copies by a tool."""
+    one, other = marked(first), marked(second)
+    if one.mark and other.mark and one.mark != other.mark:
+        return one.camera is None or (one.camera == other.camera and one.mark in dji.CAMERA_OF_MARK)
+    return one.mark == other.mark and undecorated(first) != first and undecorated(second) != second

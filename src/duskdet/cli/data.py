@@ -30,7 +30,13 @@ def check(
         result = duskdet.check(data, report=report, protocol=protocol, rig=rig)
     except InputError as error:
         if json:
-            problem = {"severity": "error", "file": error.source, "message": error.cause, "line": error.line}
+            problem: dict[str, object] = {
+                "severity": "error",
+                "file": error.source,
+                "message": error.cause,
+                "line": error.line,
+            }
+            problem |= {"count": 1, "others": []}
             show({"pairs": 0, "objects": {}, "problems": [problem]}, json)
         raise
     show(result, json)

@@ -9,9 +9,10 @@ from pathlib import Path
 from duskdet.cameras import names
 from duskdet.datasets.folder import DataFolder, ImageName, ImagePair
 from duskdet.datasets.formats.base import Format, ImageLabels, Label, LabelFile, warning
+from duskdet.datasets.inferences import Inference
 from duskdet.datasets.problems import as_problem
 from duskdet.errors import InputError
-from duskdet.types import Camera, Problem
+from duskdet.types import CAMERAS, Camera, Problem, Size
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +23,8 @@ class Claim:
     file: Path
     named_camera: Camera | None
     """The camera that the names of the file, its folder or the image point to."""
-    read: Callable[[], ImageLabels]
+    read: Callable[[Size], ImageLabels]
+    """Is given the size of that camera's image."""
     split: str | None = None
     is_own_file: bool = False
     """Whether the file is for this image alone."""
@@ -30,7 +32,7 @@ class Claim:
     @cached_property
     def content(self) -> ImageLabels:
         try:
-            return self.read()
+            return self.read(self.pair.size_of(self.named_camera))
         except InputError as error:
             return ImageLabels([], problems=[as_problem(error)])
 
@@ -47,31 +49,55 @@ class Claims:
     classes: dict[Path, Sequence[str]] = field(default_factory=dict)
     """As each file declares them."""
     problems: list[Problem] = field(default_factory=list)
+    inferences: list[Inference] = field(default_factory=list)
+    finer_name: str | None = None
+
+    def add_file(self, folder: DataFolder, path: Path, content: LabelFile) -> None:
+        try:
+            claims, absent = _match(folder, path, content)
+        except InputError as error:
+            self.problems.append(as_problem(error))
+            return
+        self.claims += claims
+        self.classes[path] = content.classes
+        self.problems += [*content.problems, *_absent_problems(path, absent, len(content.images))]
+        self.inferences += content.inferences
+        self.finer_name = self.finer_name or content.format
 
 
 def gather(folder: DataFolder, format: Format, paths: Sequence[Path]) -> Claims:
     found = Claims()
-    for path in paths:
-        name = folder.name_of(path)
-        pairs = folder.find(name) if format.read_one else []
-        try:
-            if len(pairs) > 1:
-                raise InputError(path, f"could label {pairs[0].files.path} or {pairs[1].files.path}")
-            if pairs and format.read_one:
-                size = pairs[0].size_of(folder.description.labels_from if name.camera is None else name.camera)
-                read = partial(format.read_one, path, size, folder)
-                found.claims.append(Claim(pairs[0], path, name.camera, read, is_own_file=True))
-            elif format.read_many:
-                content = format.read_many(path, folder)
-                claims, absent = _match(folder, path, content)
-                found.claims += claims
-                found.classes[path] = content.classes
-                found.problems += [*content.problems, *_absent_problems(path, absent, len(content.images))]
-            else:
-                found.problems.append(warning(path, "is left out: no image has its name"))
-        except InputError as error:
-            found.problems.append(as_problem(error))
+    if format.read_together:
+        for path, content in format.read_together(paths, folder).items():
+            found.add_file(folder, path, content)
+    else:
+        for path in paths:
+            try:
+                _gather_file(found, folder, format, path)
+            except InputError as error:
+                found.problems.append(as_problem(error))
+    # The description outweighs the names, unless they tell two cameras' labels apart.
+    stated = folder.description.labels_from
+    if stated:
+        has_both = set(CAMERAS) <= {claim.named_camera for claim in found.claims}
+        found.claims = [
+            claim if has_both and claim.named_camera else replace(claim, named_camera=stated) for claim in found.claims
+        ]
     return found
+
+
+def _gather_file(found: Claims, folder: DataFolder, format: Format, path: Path) -> None:
+    name = folder.name_of(path)
+    pairs = folder.find(name) if format.read_one else []
+    if len(pairs) > 1:
+        raise InputError(path, f"could label {pairs[0].files.path} or {pairs[1].files.path}")
+    if pairs and (read_one := format.read_one):
+        camera = folder.camera_of(name, pairs[0])
+        found.claims.append(Claim(pairs[0], path, camera, lambda size: read_one(path, size, folder), is_own_file=True))
+    elif format.read_many:
+        found.add_file(folder, path, format.read_many(path, folder))
+    else:
+        found.problems.append(warning(path, "is left out: no image has its name"))
 
 
 def _absent_problems(path: Path, absent: Sequence[str], count: int) -> list[Problem]:
@@ -92,10 +118,12 @@ def _match(folder: DataFolder, path: Path, content: LabelFile) -> tuple[list[Cla
     named: list[tuple[ImageName, ImagePair, ImageLabels]] = []
     for image in content.images:
         if isinstance(image.image, ImagePair):
-            claims.append(Claim(image.image, path, None, partial(replace, image), split))
+            claims.append(Claim(image.image, path, None, partial(_already_read, image), split))
             continue
         name = folder.parse(str(image.image))
         pairs = folder.find(name, [split] if split else [])
+        if len(pairs) > 1:
+            pairs = folder.find(name, above.words) or pairs
         if len(pairs) > 1:
             pairs = folder.find(name, [*above.words, *own.words]) or pairs
         if len(pairs) > 1:
@@ -111,11 +139,16 @@ def _match(folder: DataFolder, path: Path, content: LabelFile) -> tuple[list[Cla
         if folders_count and name.place.words and pair.place.words and not _share_folders(name, pair):
             absent.append(name.written)
             continue
-        first = taken.setdefault((pair, name.camera), name)
+        own_camera = folder.camera_of(name, pair)
+        first = taken.setdefault((pair, own_camera), name)
         if first.place.words != name.place.words and first.place.words and name.place.words:
             raise InputError(path, f"both '{first.written}' and '{name.written}' could be {pair.files.path}")
-        claims.append(Claim(pair, path, name.camera or camera, partial(replace, image), split))
+        claims.append(Claim(pair, path, own_camera or camera, partial(_already_read, image), split))
     return claims, absent
+
+
+def _already_read(content: ImageLabels, size: Size) -> ImageLabels:
+    return content
 
 
 def _share_folders(name: ImageName, pair: ImagePair) -> bool:

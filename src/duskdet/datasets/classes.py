@@ -1,12 +1,13 @@
 """One name for each class, however the label files spell it, and the changes that the description asks for."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from duskdet.cameras.names import class_key, fold
 from duskdet.datasets.description import Description
 from duskdet.datasets.formats.base import BACKGROUND, IGNORE, warning
+from duskdet.datasets.inferences import Inference
 from duskdet.datasets.published import drone_vehicle
 from duskdet.types import Problem
 
@@ -14,7 +15,7 @@ _ALL_OTHERS = "*"
 _REGIONS = {
     IGNORE: IGNORE,
     BACKGROUND: BACKGROUND,
-    **dict.fromkeys(["dontcare", "dont care", "don't care", "ignored regions", "ignored region"], IGNORE),
+    **dict.fromkeys(["dontcare", "dont care", "don't care", "ignored regions", "ignored region", "ignore"], IGNORE),
 }
 """By class key: the names that stand for a region, and not for a class."""
 
@@ -25,15 +26,20 @@ class Classes:
     meaning: dict[str, str | None]
     """For each name as written: one of `names`, IGNORE, BACKGROUND, or None if it is dropped."""
     problems: list[Problem]
+    inferences: list[Inference]
 
 
-def name_classes(written: Counter[str], declared: Sequence[str], description: Description) -> Classes:
+def name_classes(
+    written: Counter[str], declared: Sequence[str], description: Description, region_names: Collection[str]
+) -> Classes:
     """`written` counts the labels of each name. `declared` gives the order, if the files have one."""
     root = description.path
     keys = {name: class_key(name) for name in (*declared, *(name for name, _ in written.most_common()))}
     corrections = drone_vehicle.corrections(set(keys.values()))
     changes = {class_key(corrections.get(class_key(old)) or old): new for old, new in description.classes.items()}
+    regions = _REGIONS | dict.fromkeys(region_names, IGNORE)
     problems = []
+    inferences = []
     spellings: dict[str, str] = {}
     meaning: dict[str, str | None] = {}
     known = set()
@@ -45,9 +51,11 @@ def name_classes(written: Counter[str], declared: Sequence[str], description: De
             continue
         key = class_key(corrected)
         known.add(key)
-        new = changes.get(key, _REGIONS.get(key) or changes.get(_ALL_OTHERS, corrected))
+        new = changes.get(key, regions.get(key) or changes.get(_ALL_OTHERS, corrected))
         if new is None or new in (IGNORE, BACKGROUND):
             meaning[name] = new
+            if written[name] and new == IGNORE and key not in changes and key != IGNORE:
+                inferences.append(Inference("classes", f"{{{name}: {IGNORE}}}", "these are regions that nobody scores"))
             continue
         meaning[name] = spellings.setdefault(class_key(new), new)
         if written[name] and meaning[name] != name and key == class_key(new):
@@ -56,7 +64,7 @@ def name_classes(written: Counter[str], declared: Sequence[str], description: De
         if key not in known and old != _ALL_OTHERS:
             cause = f"classes: there is no class '{old}' among {', '.join(sorted(known))}"
             problems.append(Problem("error", str(root), cause))
-    return Classes(_in_order(list(spellings.values()), bool(declared)), meaning, problems)
+    return Classes(_in_order(list(spellings.values()), bool(declared)), meaning, problems, inferences)
 
 
 def _in_order(names: list[str], is_declared: bool) -> tuple[str, ...]:

@@ -8,22 +8,35 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.cameras import pairing, pairs, rigs
-from duskdet.datasets import labels, leaks, map_pieces, published, selection, splits
-from duskdet.datasets.claims import Claim
+from duskdet.cameras import pairing, rigs
+from duskdet.datasets import (
+    camera_evidence,
+    inferences,
+    label_evidence,
+    labels,
+    leaks,
+    listed_pairs,
+    map_pieces,
+    published,
+    selection,
+    splits,
+    unlabelled,
+)
 from duskdet.datasets.classes import name_classes
 from duskdet.datasets.description import Description
 from duskdet.datasets.folder import DataFolder, ImagePair
-from duskdet.datasets.formats.base import warning
+from duskdet.datasets.inferences import Inference
 from duskdet.datasets.problems import as_problem, by_cause, errors_first, summarised
 from duskdet.datasets.published.layout import Layout
+from duskdet.datasets.records import Labelled, RecordMaker
 from duskdet.datasets.scan import PairInfo, role_of, scan
+from duskdet.datasets.selection import Selection
 from duskdet.errors import InputError
 from duskdet.io import files
-from duskdet.ops import boxes
 from duskdet.spec import BoxType
-from duskdet.types import CAMERAS, Array, Camera, PairFiles, Problem, Record
+from duskdet.types import CAMERAS, Camera, PairFiles, Problem, Record
 
+_MIN_LABELS_TO_JUDGE = 4
 POINT_RADIUS_M, POINT_RADIUS_PX = 6.0, 10.0
 
 
@@ -40,6 +53,7 @@ class Dataset:
     leaked_ids: frozenset[str]
     """The validation and test pairs that look like a training pair."""
     description: Description = field(default_factory=Description)
+    inferences: Sequence[Inference] = ()
 
     def split(self, name: str) -> list[Record]:
         return [record for record in self.records if record.split == name]
@@ -66,86 +80,168 @@ def fingerprint(records: Sequence[Record]) -> str:
     return digest.hexdigest()[:16]
 
 
-def open_dataset(description: Description) -> Dataset:
-    """Never stops at a problem with one file: all are listed, and `raise_first_error` raises the first."""
-    root = description.path
-    everything = files.walk(root)
-    layout = published.layout_of(description, everything, list(dict.fromkeys(path.parent for path in everything)))
-    paired = _pair(description, layout)
-    infos = dict(zip(paired.pairs, scan(paired.pairs), strict=True))
-    problems = list(paired.problems)
-    for pair_files, info in infos.items():
-        for severity, index, cause in info.notices:
-            problems.append(Problem(severity, str(pair_files.paths[index]), cause))  # type: ignore[arg-type]
+@dataclass
+class _Findings:
+    problems: list[Problem] = field(default_factory=list)
+    inferences: list[Inference] = field(default_factory=list)
 
-    other_files = [path for path in layout.paths if not files.is_image(path)]
-    label_files = files.select(root / description.labels)[1] if description.labels else other_files
-    image_pairs = [ImagePair(pair, paired.places[pair], info.sizes) for pair, info in infos.items()]
-    folder = DataFolder(description, layout, image_pairs, list(dict.fromkeys(other_files + label_files)))
-    chosen = selection.select(folder, [path for path in label_files if not splits.is_list(path)])
-    claims = [claim for own in chosen.claims.values() for claim in own]
-    problems += [*chosen.problems, *(problem for claim in claims for problem in claim.content.problems)]
-    classes = name_classes(
-        Counter(label.name for claim in claims for label in claim.labels), chosen.classes, description
-    )
-    cleaner = labels.Cleaner(classes, labels.box_type_of(claims, classes), _point_radius(description, infos))
-    split_of, split_problems = splits.assign(folder, claims)
-    problems += [*classes.problems, *split_problems]
 
-    if description.unlabelled == "skip":
-        image_pairs = [pair for pair in image_pairs if pair in chosen.claims]
-    aligned = _align(description, {pair.files: infos[pair.files] for pair in image_pairs})
+def open_dataset(description: Description, cut_maps: bool = True) -> Dataset:
+    """Never stops at a problem with one file: all are listed, and `raise_first_error` raises the first.
+
+    A large map becomes a record for each of its pieces, unless `cut_maps` is false.
+    """
+    findings = _Findings()
+    folder, infos, label_files = _open_folder(description, findings)
+    chosen = selection.select(folder, label_files)
+    findings.problems += chosen.problems
+    findings.inferences += chosen.inferences
+    if _is_one_camera_by_inference(folder):
+        findings.problems += camera_evidence.check_one_camera(folder.pairs, infos, _with_objects(chosen))
+    cleaner = _cleaner(folder, infos, chosen, findings)
+    labelled = _label_pairs(folder, infos, chosen, cleaner, findings)
+    _check_labels(description, labelled, chosen, findings)
+
     records: list[Record] = []
-    drawn_on: Counter[Camera | None] = Counter()
-    for pair in image_pairs:
-        info, placed = infos[pair.files], aligned.get(pair.files, pair.files)
-        own = chosen.claims.get(pair, [])
-        if not own and chosen.format and not chosen.omits_empty_images:
-            problems.append(warning(pair.files.path, "has no labels, and counts as background"))
-        if isinstance(placed, InputError):
-            problems.append(as_problem(placed))
-        elif info.sizes:
-            try:
-                camera = labels.camera_of(own[0], description.labels_from) if own else None
-            except InputError as error:
-                problems.append(as_problem(error))
-                camera, own = None, []
-            drawn_on[camera] += 1
-            record, found = _record(pair, placed, info, own, camera, cleaner, split_of.get(pair))
-            problems += found
-            records += map_pieces.pieces(record, cleaner.box_type) if info.is_map else [record]
+    for one in labelled:
+        is_cut = cut_maps and infos[one.pair.files].is_map
+        records += map_pieces.pieces(one.record, cleaner.box_type) if is_cut else [one.record]
     if description.held_out:
         records = splits.shuffled(records, description.held_out)
-    if not any(len(record.labels) for record in records) and not any(p.severity == "error" for p in problems):
-        problems.append(Problem("error", str(root), "every label file is empty, so there is nothing to learn or score"))
     leak_problems, leaked_ids = leaks.find_leaks(records)
-    problems = errors_first([*problems, *splits.unassigned(records), *leak_problems])
-    labels_from = next((camera for camera, _ in drawn_on.most_common() if camera), None)
+    drawn_on = Counter(one.camera for one in labelled if one.camera)
     return Dataset(
-        root,
-        classes.names,
-        records,
-        problems,
-        chosen.format,
-        cleaner.box_type,
-        cleaner.point_radius,
-        labels_from,
-        leaked_ids,
-        description,
+        root=description.path,
+        classes=cleaner.classes.names,
+        records=records,
+        problems=errors_first([*findings.problems, *splits.unassigned(records), *leak_problems]),
+        format=chosen.name,
+        box_type=cleaner.box_type,
+        point_radius=cleaner.point_radius,
+        labels_from=max(drawn_on, key=drawn_on.__getitem__, default=None),
+        leaked_ids=leaked_ids,
+        description=description,
+        inferences=list(dict.fromkeys(findings.inferences)),
     )
+
+
+def _open_folder(
+    description: Description, findings: _Findings
+) -> tuple[DataFolder, dict[PairFiles, PairInfo], list[Path]]:
+    """Pairs and decodes the images. Also returns the files that may hold labels."""
+    root = description.path
+    paths = [] if description.pairs else files.walk(root)
+    layout = published.layout_of(description, paths, list(dict.fromkeys(path.parent for path in paths)))
+    if layout.name:
+        findings.inferences.append(Inference("path", str(root), f"is laid out as {layout.name}"))
+    paired = _pair(description, layout)
+    findings.problems += paired.problems
+    if not _states_cameras(description):
+        findings.inferences += inferences.of_cameras(paired, root)
+    infos = dict(zip(paired.pairs, scan(paired.pairs), strict=True))
+    for pair, info in infos.items():
+        for severity, index, cause in info.notices:
+            findings.problems.append(Problem(severity, str(pair.paths[index]), cause))  # type: ignore[arg-type]
+    other_files = [path for path in layout.paths if not files.is_image(path)]
+    stated = description.labels or description.pairs
+    label_files = (
+        [path for path in files.select(root / stated)[1] if not files.is_image(path)] if stated else other_files
+    )
+    pairs = [ImagePair(pair, paired.places[pair], info.sizes) for pair, info in infos.items()]
+    folder = DataFolder(description, layout, pairs, list(dict.fromkeys(other_files + label_files)))
+    return folder, infos, [path for path in label_files if not splits.is_list(path)]
+
+
+def _states_cameras(description: Description) -> bool:
+    return any((description.visible, description.infrared, description.stacked, description.pairs))
 
 
 def _pair(description: Description, layout: Layout) -> pairing.Paired:
     root = description.path
-    stated = [
-        root / name if name else None for name in (description.visible, description.infrared, description.stacked)
-    ]
-    if any(stated):
-        return pairing.pair_sources(*stated)
+    if description.pairs:
+        return listed_pairs.read(root / description.pairs, root)
+    if _states_cameras(description):
+        names = description.visible, description.infrared, description.stacked
+        return pairing.pair_sources(*(root / name if name else None for name in names))
     images = [pairing.Named.of(path, root, layout.ordinary_name) for path in layout.paths if files.is_image(path)]
     if not images:
         raise InputError(root, "holds no images")
-    return pairing.pair_folder(images, role_of)
+    return pairing.pair_folder(images, role_of, layout.has_unpaired_images)
+
+
+def _is_one_camera_by_inference(folder: DataFolder) -> bool:
+    roles = {(bool(pair.files.visible), bool(pair.files.infrared)) for pair in folder.pairs}
+    return roles in ({(True, False)}, {(False, True)}) and not _states_cameras(folder.description)
+
+
+def _with_objects(chosen: Selection) -> set[ImagePair]:
+    return {pair for pair, claims in chosen.claims.items() if any(claim.labels for claim in claims)}
+
+
+def _cleaner(
+    folder: DataFolder, infos: dict[PairFiles, PairInfo], chosen: Selection, findings: _Findings
+) -> labels.Cleaner:
+    claims = chosen.all_claims()
+    findings.problems += (problem for claim in claims for problem in claim.content.problems)
+    written = Counter(label.name for claim in claims for label in claim.labels)
+    region_names = folder.layout.region_names.union(chosen.format.region_names if chosen.format else ())
+    classes = name_classes(written, chosen.classes, folder.description, region_names)
+    findings.problems += classes.problems
+    findings.inferences += classes.inferences
+    return labels.Cleaner(classes, labels.box_type_of(claims, classes), _point_radius(folder.description, infos))
+
+
+def _label_pairs(
+    folder: DataFolder,
+    infos: dict[PairFiles, PairInfo],
+    chosen: Selection,
+    cleaner: labels.Cleaner,
+    findings: _Findings,
+) -> list[Labelled]:
+    """Splits and registers the pairs that are used, and gives each its labels."""
+    description = folder.description
+    split_of, split_problems = splits.assign(folder, chosen)
+    kept = unlabelled.sort_out(folder.pairs, chosen, split_of, description.unlabelled)
+    findings.problems += [*split_problems, *kept.problems]
+    findings.inferences += kept.inferences
+    aligned = _align(description, {pair.files: infos[pair.files] for pair in kept.pairs})
+    maker = RecordMaker(cleaner, description)
+    labelled = []
+    for pair in kept.pairs:
+        placed = aligned.get(pair.files, pair.files)
+        if isinstance(placed, InputError):
+            findings.problems.append(as_problem(placed))
+        elif pair.sizes:
+            labelled.append(maker.make(pair, placed, infos[pair.files], chosen.claims.get(pair, []), split_of[pair]))
+            findings.problems += labelled[-1].problems
+    return labelled
+
+
+def _check_labels(
+    description: Description, labelled: Sequence[Labelled], chosen: Selection, findings: _Findings
+) -> None:
+    if chosen.format is None:
+        return
+    root = str(description.path)
+    kept, dropped = sum(len(one.drawn) for one in labelled), sum(one.dropped for one in labelled)
+    if dropped >= _MIN_LABELS_TO_JUDGE and dropped > kept:
+        cause = f"{dropped} of {dropped + kept} labels have no size or lie outside their images"
+        findings.problems.append(Problem("error", root, f"{cause}; were they drawn on others, or on resized copies?"))
+    if not kept and not any(problem.severity == "error" for problem in findings.problems):
+        cause = "every label file is empty, so there is nothing to learn or score"
+        findings.problems.append(Problem("error", root, cause))
+    findings.problems += label_evidence.check_camera(labelled, chosen.format.in_shares)
+    findings.problems += label_evidence.check_anchor(labelled)
+    is_told = any(inference.key == "labels_from" for inference in findings.inferences)
+    registered = [one for one in labelled if one.claims and one.record.files.rigs]
+    if registered and description.labels_from is None and not is_told:
+        camera = registered[0].camera
+        reason = (
+            "the names or sizes in the label files say so" if camera else "the default, since nothing says otherwise"
+        )
+        findings.inferences.append(Inference("labels_from", camera or "visible", reason))
+    if any(claim.content.anchor_is_assumed for one in labelled for claim in one.claims):
+        findings.inferences.append(Inference("box_anchor", "corner", "the usual meaning of x and y beside a size"))
 
 
 def _point_radius(description: Description, infos: dict[PairFiles, PairInfo]) -> float:
@@ -159,37 +255,7 @@ def _align(description: Description, infos: dict[PairFiles, PairInfo]) -> dict[P
     sized = {
         pair: (known.sizes["visible"], known.sizes["infrared"])
         for pair, known in infos.items()
-        if pair.visible and pair.infrared and known.sizes and not known.is_map
+        if pair.visible and pair.infrared and known.sizes and not known.is_map and not pair.rigs
     }
     rig = description.rig
     return rigs.align(sized, rig if rig in (None, rigs.ALIGNED) else description.path / str(rig))
-
-
-def _record(
-    pair: ImagePair,
-    placed: PairFiles,
-    info: PairInfo,
-    claims: Sequence[Claim],
-    camera: Camera | None,
-    cleaner: labels.Cleaner,
-    split: str | None,
-) -> tuple[Record, list[Problem]]:
-    frame = info.content or (0, 0, *pair.size_of(camera))
-    file = claims[0].file if claims else pair.files.path
-    cleaned = cleaner.clean([label for claim in claims for label in claim.labels], file, frame)
-    found, ignored, negatives = cleaned.labels, cleaned.ignored_regions, cleaned.hard_negatives
-    if camera == "infrared" and placed.rigs:
-        rig = placed.rigs[0] if len(placed.rigs) == 1 else pairs.read_pair(placed).infrared_to_visible
-        if rig is not None:
-            found, ignored, negatives = (
-                boxes.projected(found, rig),
-                _projected(ignored, rig),
-                _projected(negatives, rig),
-            )
-    thumbnail = bytes.fromhex(info.thumbnail)
-    record = Record(placed, pair.size_of(None), found, split, info.digest, thumbnail, info.ground_m, ignored, negatives)
-    return record, cleaned.problems
-
-
-def _projected(regions: Array, rig: Array) -> Array:
-    return boxes.envelope(boxes.project(boxes.corners_of_xyxy(regions), rig)).astype(np.float32)

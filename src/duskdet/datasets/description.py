@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import ConfigDict, Field, PositiveFloat, ValidationError
+from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
+from duskdet.cameras.names import SPLIT_WORDS
 from duskdet.errors import InputError, explain
 from duskdet.io import files
 from duskdet.settings import Fold
@@ -15,8 +16,9 @@ from duskdet.types import Camera
 
 FILE_NAME = "duskdet.yaml"
 """A folder that holds this file is described by it."""
+_ROBOFLOW_SPLITS = ("../train/images", "../valid/images", "../test/images")
 _MAX_BYTES = 1 << 20
-_OTHER_TOOLS_KEYS = ("nc", "channels", "ch", "download", "roboflow")
+_OTHER_TOOLS_KEYS = ("nc", "channels", "ch", "download", "roboflow", "flip_idx", "kpt_names", "default")
 """Found in the data files of YOLO tools, and of no use here."""
 
 
@@ -31,6 +33,8 @@ class Description(Frozen):
     infrared: str | None = None
     stacked: str | None = None
     labels: str | None = None
+    pairs: str | None = None
+    """A COCO file that spells out each pair's files, in place of `visible`, `infrared` and `stacked`."""
     format: str | None = None
     names: list[str] | dict[int, str] | None = None
     """The class of each number in YOLO labels."""
@@ -39,12 +43,22 @@ class Description(Frozen):
     labels_from: Camera | None = None
     unlabelled: Literal["background", "skip"] | None = None
     """What becomes of an image that no label file mentions."""
+    voc_pixels: Literal["edges", "inclusive"] | None = None
+    """Whether Pascal VOC boxes give edges from 0, or count pixels from 1 and include both ends."""
+    box_anchor: Literal["corner", "centre"] | None = None
+    """What x and y are, in a table that has them beside width and height."""
+    kpt_shape: tuple[PositiveInt, PositiveInt] | None = None
+    """For YOLO poses: the number of keypoints, and of values for each."""
+    labelled_area: str | None = None
+    """The file or layer that says where a map was labelled."""
+    class_field: str | None = None
+    """The field of a map layer that holds the class."""
     rig: str | None = None
     """A rig file, or `aligned`."""
-    train: str | None = None
-    """A folder, or a file that lists ids; likewise `val` and `test`."""
-    val: str | None = None
-    test: str | None = None
+    train: str | list[str] | None = None
+    """Folders, or files that list ids; likewise `val` and `test`."""
+    val: str | list[str] | None = None
+    test: str | list[str] | None = None
     fold: Fold = 1
     resolution: Literal[512, 1024] | None = None
     point_radius: PositiveFloat | None = None
@@ -99,18 +113,40 @@ def describe(data: Path) -> Description:
         raise InputError(data, "no such file or folder")
     if data.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(data, "the data must be a folder or a YAML file")
-    description = _validated(
-        {key: value for key, value in load_yaml(data).items() if key not in _OTHER_TOOLS_KEYS}, data
-    )
-    root = data.parent / description.path.expanduser()
+    content = {}
+    for key, value in load_yaml(data).items():
+        if key not in _OTHER_TOOLS_KEYS:
+            # CVAT writes `Train` and `Validation`.
+            content[SPLIT_WORDS.get(str(key).lower(), key)] = value
+    return _located(_validated(content, data), data)
+
+
+def _located(description: Description, file: Path) -> Description:
+    """With its root made usable, and with the paths mended that do not lead anywhere from there."""
+    root = file.parent / description.path.expanduser()
     if not root.is_dir():
-        raise InputError(data, f"path: {root} is not a folder")
-    beside = {
-        key: str((data.parent / name).absolute())
-        for key in ("labels", "rig", "train", "val", "test")
-        if (name := getattr(description, key)) and not (root / name).exists() and (data.parent / name).exists()
-    }
-    return description.replace(path=root, **beside)
+        raise InputError(file, f"path: {root} is not a folder")
+    changes: dict[str, Any] = {"path": root}
+    for key in ("labels", "pairs", "labelled_area", "rig", "train", "val", "test"):
+        name = getattr(description, key)
+        if not isinstance(name, str):
+            continue
+        # Roboflow begins its paths with `../`, though the folders lie beside the file, and names splits that it lacks.
+        below = name.removeprefix("../")
+        if key in SPLIT_WORDS and below != name and (root / below).exists():
+            changes[key] = below
+        elif (root / name).exists():
+            continue
+        elif (file.parent / name).exists():
+            changes[key] = str((file.parent / name).absolute())
+        elif key in SPLIT_WORDS and name in _ROBOFLOW_SPLITS:
+            changes[key] = None
+    return description.replace(**changes)
+
+
+def keypoint_shape_in(path: Path) -> tuple[int, int] | None:
+    """From another tool's data file."""
+    return _validated({"kpt_shape": load_yaml(path).get("kpt_shape")}, path).kpt_shape
 
 
 def names_in(path: Path) -> list[str] | dict[int, str] | None:

@@ -13,7 +13,7 @@ from duskdet.ops.sampling import evenly_spaced
 
 _START_BYTES = 1 << 16
 _SAMPLED_FILES = 9
-_SIDECAR_ENDINGS = (".aux.xml", ".tif.xml", ".shp.xml", ".xmp", ".tfw", ".jgw", ".pgw", ".wld", ".prj", ".ovr")
+_SIDECAR_ENDINGS = (".aux.xml", ".tif.xml", ".shp.xml", ".jpg.xml")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,9 @@ def discover(folder: DataFolder, paths: Sequence[Path], formats: Mapping[str, Fo
     for group in _grouped(paths):
         suffix = group[0].suffix.lower()
         candidates = {name: format for name, format in formats.items() if suffix in format.suffixes}
+        if not candidates:
+            unread += group
+            continue
         named: list[Path] = []
         others: list[Path] = []
         for path in group:
@@ -75,8 +78,6 @@ def _grouped(paths: Sequence[Path]) -> list[list[Path]]:
 
 
 def _format_of(path: Path, candidates: Mapping[str, Format], stated: str | None) -> str | None:
-    if not candidates:
-        return None
     start = start_of(path)
     stated_first = sorted(candidates, key=lambda name: name != stated)
     return next((name for name in stated_first if candidates[name].recognises(path, start)), None)

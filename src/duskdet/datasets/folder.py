@@ -1,11 +1,12 @@
 """A data folder as the label readers see it: its files, and its image pairs by name. Nothing here ever changes."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from duskdet.cameras import names
 from duskdet.cameras.names import Place
@@ -38,10 +39,6 @@ class ImageName:
     stem: str
     place: Place
 
-    @property
-    def camera(self) -> Camera | None:
-        return self.place.camera or names.marker(self.stem)[1]
-
 
 @dataclass(frozen=True, eq=False)
 class DataFolder:
@@ -61,26 +58,60 @@ class DataFolder:
 
     def place(self, path: Path) -> Place:
         """What the folders above a file say about it."""
-        depth = len(self.root.parts)
-        is_inside = path.parts[:depth] == self.root.parts
-        return names.place_of(tuple(self.layout.translated(path.parts[depth:-1] if is_inside else path.parts[-3:-1])))
+        return names.place_of(tuple(self.layout.translated(self._folders(path))))
+
+    def _folders(self, path: Path) -> tuple[str, ...]:
+        for root in self._roots:
+            if path.parts[: len(root)] == root:
+                return path.parts[len(root) : -1]
+        return path.parts[-3:-1]
+
+    @cached_property
+    def _roots(self) -> list[tuple[str, ...]]:
+        """Label files outside the data's root are placed from the folder that the description names."""
+        return [self.root.parts, (self.root / (self.description.labels or "")).parts]
 
     def name_of(self, label_file: Path) -> ImageName:
         """The name of the image that a label file is named after."""
-        return ImageName(label_file.name, self._stem(label_file.stem), self.place(label_file))
+        return self._name(label_file.name, self._folders(label_file), label_file.stem)
 
     def parse(self, written: str) -> ImageName:
         """An image's id, file name or path, from any system."""
-        *folders, name = PureWindowsPath(written.strip()).parts or ("",)
-        return ImageName(written, self._stem(name), names.place_of(tuple(self.layout.translated(folders))))
+        *folders, name = [part for part in re.split(r"[/\\]", written.strip()) if part not in ("", ".", "..")] or [""]
+        return self._name(written, folders, name)
 
-    def _stem(self, name: str) -> str:
-        stem, suffix = os.path.splitext(name)  # noqa: PTH122
-        return self.layout.translated([stem if suffix.lower() in files.IMAGE_SUFFIXES else name])[0]
+    def _name(self, written: str, folders: Sequence[str], name: str) -> ImageName:
+        *ordinary_folders, stem = self.layout.translated([*folders, _without_image_suffix(name)])
+        return ImageName(written, stem, names.place_of(tuple(ordinary_folders)))
+
+    def _stem(self, image: Path) -> str:
+        return self.layout.translated([image.stem])[-1]
+
+    def camera_of(self, name: ImageName, pair: ImagePair) -> Camera | None:
+        """The camera that a name means: by which of the pair's files it equals, by its folder, or by its mark."""
+        visible, infrared = pair.files.visible, pair.files.infrared
+        if visible and infrared and visible.stem != infrared.stem:
+            is_visible, is_infrared = (
+                names.fold(self._stem(one)) == names.fold(name.stem) for one in (visible, infrared)
+            )
+            if is_visible != is_infrared:
+                return "visible" if is_visible else "infrared"
+        return name.place.camera or names.marker(name.stem)[1]
+
+    def size_of(self, written: str) -> Size:
+        """Of the image with this name, for a file that gives coordinates as shares of it."""
+        name = self.parse(written)
+        pairs = self.find(name)
+        return pairs[0].size_of(self.description.labels_from or self.camera_of(name, pairs[0])) if pairs else (1, 1)
 
     def namesakes(self, name: ImageName) -> Sequence[ImagePair]:
         """The pairs with this name, in whatever folder."""
-        return self._by_stem.get(names.fold(name.stem)) or self._by_key.get(names.key(name.stem), [])
+        if exact := self._by_stem.get(names.fold(name.stem)):
+            return exact
+        found = self._by_key.get(names.key(name.stem), [])
+        return [
+            pair for pair in found if not any(names.are_siblings(name.stem, path.stem) for path in pair.files.paths)
+        ]
 
     def find(self, name: ImageName, hints: Sequence[str] = ()) -> Sequence[ImagePair]:
         """The pairs that a name can mean. Its folders, and the folder words in `hints`, tell namesakes apart."""
@@ -110,7 +141,7 @@ class DataFolder:
     def _by_stem(self) -> dict[str, list[ImagePair]]:
         index = defaultdict(list)
         for pair in self.pairs:
-            for stem in {names.fold(self._stem(path.name)) for path in pair.files.paths}:
+            for stem in {names.fold(self._stem(path)) for path in pair.files.paths}:
                 index[stem].append(pair)
         return dict(index)
 
@@ -118,7 +149,7 @@ class DataFolder:
     def _by_key(self) -> dict[str, list[ImagePair]]:
         index = defaultdict(list)
         for pair in self.pairs:
-            for key in {names.key(self._stem(path.name)) for path in pair.files.paths}:
+            for key in {names.key(self._stem(path)) for path in pair.files.paths}:
                 index[key].append(pair)
         return dict(index)
 
@@ -129,3 +160,8 @@ class DataFolder:
 
 def _ends_with(words: Sequence[str], ending: Sequence[str]) -> bool:
     return words[-len(ending) :] == ending
+
+
+def _without_image_suffix(name: str) -> str:
+    stem, _, suffix = name.rpartition(".")
+    return stem if stem and f".{suffix.lower()}" in files.IMAGE_SUFFIXES else name

@@ -1,7 +1,7 @@
 """From labels as read to labels fit for use: in the right camera's pixels, inside their image, and each once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +16,13 @@ from duskdet.ops import boxes
 from duskdet.spec import BoxType
 from duskdet.types import Array, Camera, Detections, Problem, Window
 
-__all__ = ["Cleaned", "Cleaner", "box_type_of", "camera_of", "class_key"]
+__all__ = ["Cleaned", "Cleaner", "box_type_of", "camera_of", "check_unit", "class_key"]
+_MAX_SHARE = 1.05
 
 
-def camera_of(claim: Claim, stated: Camera | None) -> Camera | None:
+def camera_of(claim: Claim) -> Camera | None:
     """The camera on whose image the labels were drawn. A size in the label file outweighs any name."""
-    camera, pair = claim.named_camera or stated, claim.pair
+    camera, pair = claim.named_camera, claim.pair
     if claim.content.size is None or not pair.sizes:
         return camera
     width, height = map(round, claim.content.size)
@@ -34,18 +35,42 @@ def camera_of(claim: Claim, stated: Camera | None) -> Camera | None:
     raise InputError(claim.file, f"is for a {width}x{height} image, but {pair.files.path} is {actual} as displayed")
 
 
+def check_unit(claim: Claim) -> None:
+    """Coordinates from 0 to 1, in a format that needs pixels, would all lie in the image's first pixel."""
+    if not claim.labels or not claim.pair.sizes or max(claim.labels[0].coordinates) > _MAX_SHARE:
+        return
+    values = [value for label in claim.labels for value in label.coordinates]
+    if max(values) <= _MAX_SHARE and any(value % 1 for value in values):
+        cause = f"the coordinates for {claim.pair.files.path.name} run from 0 to 1, but this format needs pixels"
+        raise InputError(claim.file, cause, claim.labels[0].line)
+
+
 def box_type_of(claims: Iterable[Claim], classes: Classes) -> BoxType:
     names = {written for written, meaning in classes.meaning.items() if meaning in classes.names}
     files_by_length: dict[int, Path] = {}
+    polygons = []
     for claim in claims:
         for label in claim.labels:
-            if label.name in names:
+            if label.name not in names:
+                continue
+            if label.outline is None:
                 files_by_length[len(label.coordinates)] = claim.file
+            else:
+                polygons.append(label.outline)
     if 2 in files_by_length:
-        if len(files_by_length) > 1:
+        if len(files_by_length) > 1 or polygons:
             raise InputError(files_by_length[2], "mixes points with boxes; drop one kind's classes with `classes`")
         return "points"
-    return "oriented" if 8 in files_by_length else "boxes"
+    if 8 in files_by_length or _are_oriented_boxes(polygons, has_upright_boxes=4 in files_by_length):
+        return "oriented"
+    return "boxes"
+
+
+def _are_oriented_boxes(polygons: Sequence[Sequence[float]], has_upright_boxes: bool) -> bool:
+    """Polygons are outlines of objects if any has other than four corners, or if they are no rectangles among boxes."""
+    if not polygons or any(len(polygon) != 8 for polygon in polygons):
+        return False
+    return not has_upright_boxes or 2 * sum(map(outlines.is_rectangle, polygons)) > len(polygons)
 
 
 @dataclass
@@ -53,7 +78,8 @@ class Cleaned:
     labels: Detections
     ignored_regions: Array
     hard_negatives: Array
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Problem]
+    dropped: int
 
 
 @dataclass(frozen=True)
@@ -73,7 +99,10 @@ class Cleaner:
             name = self.classes.meaning[label.name]
             if name in regions:
                 regions[name].append(label)
-            elif name is not None and unique.setdefault((name, *label.coordinates), label) is not label:
+            elif (
+                name is not None
+                and unique.setdefault((name, *(label.outline or label.coordinates)), label) is not label
+            ):
                 duplicates.append(label)
         objects = list(unique.values())
         found, keep, clipped = self._detections(objects, frame)
@@ -85,7 +114,8 @@ class Cleaner:
         if clipped.any():
             partly = [objects[index] for index in np.flatnonzero(clipped & keep)]
             problems += _counted(file, partly, "clipped", "partly outside the image")
-        return Cleaned(found, self._regions(regions[IGNORE]), self._regions(regions[BACKGROUND]), problems)
+        ignored, background = self._regions(regions[IGNORE]), self._regions(regions[BACKGROUND])
+        return Cleaned(found, ignored, background, problems, len(objects) - len(found))
 
     def _detections(self, labels: Sequence[Label], frame: Window) -> tuple[Detections, Array, Array]:
         """All the labels, the mask of those to keep, and the mask of those that were clipped."""
@@ -122,6 +152,8 @@ class Cleaner:
 
 
 def _corners(label: Label) -> Sequence[float]:
+    if label.outline and len(label.outline) == 8:
+        return label.outline
     return label.coordinates if len(label.coordinates) == 8 else outlines.corners(label.coordinates)
 
 

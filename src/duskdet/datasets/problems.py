@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def by_cause(problems: Iterable[Problem]) -> list[list[Problem]]:
     return list(groups.values())
 
 
-def summarised(group: list[Problem]) -> Problem:
+def summarised(group: Sequence[Problem]) -> Problem:
     """The first problem of a cause, with a count of the others and the names of their first files."""
     first, *others = group
     if not others:

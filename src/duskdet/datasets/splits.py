@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from duskdet.cameras import names
-from duskdet.datasets.claims import Claim
+from duskdet.datasets.description import Description
 from duskdet.datasets.folder import DataFolder, ImagePair
 from duskdet.datasets.formats.base import warning
 from duskdet.datasets.leaks import lookalikes
+from duskdet.datasets.selection import Selection
 from duskdet.io import files
 from duskdet.types import Problem, Record
 
@@ -23,25 +24,33 @@ def is_list(path: Path) -> bool:
     return path.name.lower() in _LIST_NAMES
 
 
-def assign(folder: DataFolder, claims: Sequence[Claim]) -> tuple[dict[ImagePair, str | None], list[Problem]]:
+def assign(folder: DataFolder, chosen: Selection) -> tuple[dict[ImagePair, str | None], list[Problem]]:
     """Lists and folders named in the description come first; then list files; then the names of folders and files."""
-    split_of = {pair: pair.place.split for pair in folder.pairs}
-    for claim in claims:
-        split_of[claim.pair] = split_of[claim.pair] or claim.split
-    description = folder.description
-    stated = {split: folder.root / name for split in SPLITS if (name := getattr(description, split))}
-    sources = stated or folder.layout.split_lists or _list_files(folder.other_files)
+    layout = folder.layout
+    split_of = {pair: pair.place.split or chosen.splits.get(pair) for pair in folder.pairs}
+    if layout.split_of:
+        split_of = {pair: split or layout.split_of(pair.files.path) for pair, split in split_of.items()}
+    found = layout.split_lists or _list_files(folder.other_files)
+    sources = _stated_sources(folder.description) or list(found.items())
     problems: list[Problem] = []
     listed: dict[ImagePair, Path] = {}
-    for split, path in sources.items():
+    for split, path in sources:
         for pair in _members(folder, path, split, problems):
             if pair not in listed:
                 split_of[pair], listed[pair] = split, path
             elif split_of[pair] != split:
                 cause = f"is listed in both {listed[pair].name} and {path.name}; it stays in {split_of[pair]}"
                 problems.append(warning(pair.files.path, cause))
-    split_of |= {claim.pair: claim.content.split for claim in claims if claim.content.split}
+    split_of |= {claim.pair: claim.content.split for claim in chosen.all_claims() if claim.content.split}
     return split_of, problems
+
+
+def _stated_sources(description: Description) -> list[tuple[str, Path]]:
+    sources = []
+    for split in SPLITS:
+        stated = getattr(description, split) or []
+        sources += [(split, description.path / name) for name in ([stated] if isinstance(stated, str) else stated)]
+    return sources
 
 
 def _list_files(paths: Sequence[Path]) -> dict[str, Path]:
@@ -58,7 +67,8 @@ def _members(folder: DataFolder, path: Path, split: str, problems: list[Problem]
     if path.is_dir():
         words = folder.place(path / "image").words
         return [pair for pair in folder.pairs if pair.place.words[: len(words)] == words]
-    entries = [line.strip() for line in files.read_text(path).splitlines() if line.strip() and not line.startswith("#")]
+    lines = [str(path)] if files.is_image(path) else files.read_text(path).splitlines()
+    entries = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     found = [folder.find(name, [split]) or folder.find(name) for name in map(folder.parse, entries)]
     if missing := [entry for entry, pairs in zip(entries, found, strict=True) if not pairs]:
         problems.append(

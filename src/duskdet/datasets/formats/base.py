@@ -4,12 +4,15 @@ A reader is a pure function of a file. It neither looks for the images nor clean
 for all formats.
 """
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from duskdet.datasets.folder import DataFolder, ImagePair
+from duskdet.datasets.formats import outlines
+from duskdet.datasets.inferences import Inference
 from duskdet.types import Problem, Size
 
 IGNORE = "duskdet:ignore"
@@ -30,6 +33,12 @@ class Label(NamedTuple):
     """0 for none, 1 for partial, 2 for heavy."""
     score: float | None = None
     """Only a model's output has one."""
+    outline: Sequence[float] | None = None
+    """The polygon that `coordinates` is the upright box around. The whole set decides if it is an oriented box."""
+
+    @classmethod
+    def of_polygon(cls, name: str, outline: list[float], ignored: bool = False) -> "Label":
+        return cls(name, outlines.envelope(outline), ignored=ignored, outline=outlines.without_closing_point(outline))
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +46,18 @@ class ImageLabels:
     """What one file says about one image."""
 
     labels: Sequence[Label]
-    image: str | int | ImagePair = ""
-    """In a file for many images: the image's name or path as written, its frame number from 0, or the pair itself."""
+    image: str | ImagePair = ""
+    """In a file for many images: the image's name or path as written, or the pair itself."""
     size: Sequence[float] | None = None
     """The width and height that the file states."""
     split: str | None = None
     """The split that the file states for this image, which outweighs folders and lists."""
+    area: Any = None
+    """The part of a map that was labelled, as a shapely geometry in pixels."""
+    is_complete: bool = False
+    """Whether the file says that the whole of a map was labelled."""
+    anchor_is_assumed: bool = False
+    """Whether the file leaves open if a box's x and y are its top-left corner, as was assumed, or its centre."""
     problems: Sequence[Problem] = ()
 
 
@@ -54,6 +69,9 @@ class LabelFile:
     classes: Sequence[str] = ()
     """In the order in which the file declares them, if it does."""
     problems: Sequence[Problem] = ()
+    inferences: Sequence[Inference] = ()
+    format: str | None = None
+    """A finer name for the format, where one reader reads several."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +85,26 @@ class Format:
     """Reads a file that is named after an image, whose size it is given."""
     read_many: Callable[[Path, DataFolder], LabelFile] | None = None
     """Reads a file that names its images."""
+    read_together: Callable[[Sequence[Path], DataFolder], Mapping[Path, LabelFile]] | None = None
+    """In place of `read_many`, where a file's meaning depends on the others. It returns errors as problems."""
     classes: Callable[[DataFolder], Sequence[str]] | None = None
     """The classes in their order, where something outside the label files declares them."""
     omits_empty_images: bool = False
     """Whether the format has no way to mention an image without objects."""
     files_add_up: bool = False
     """Whether several files may each hold some of an image's objects, as the layers of a map do."""
+    in_shares: bool = False
+    """Whether the files give coordinates as shares of the image, which fit either camera's."""
+    region_names: frozenset[str] = frozenset()
+    """The class names that stand for regions to ignore."""
 
 
 def warning(path: Path, message: str, line: int | None = None) -> Problem:
     return Problem("warning", str(path), message, line)
+
+
+def skipped_shapes(path: Path, kinds: Sequence[str]) -> list[Problem]:
+    return [
+        warning(path, f"skipped {count} shapes of the kind '{kind}', which give no box or point")
+        for kind, count in Counter(kinds).items()
+    ]

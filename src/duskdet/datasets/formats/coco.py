@@ -1,5 +1,6 @@
 """COCO JSON. Images are matched by file name and categories by name, so ids may be anything."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,14 @@ from duskdet.datasets.formats.base import BACKGROUND, IGNORE, Format, ImageLabel
 from duskdet.datasets.formats.parsing import expecting, is_true, read_json
 from duskdet.errors import InputError
 from duskdet.io.tables import numbers
+from duskdet.ops.sampling import evenly_spaced
 
 Entry = dict[str, Any]
 
 
 def recognises(path: Path, start: str) -> bool:
-    return start.lstrip().startswith("{") and any(
-        f'"{key}"' in start for key in ("annotations", "images", "categories")
-    )
+    has_its_keys = any(f'"{key}"' in start for key in ("annotations", "images", "categories"))
+    return has_its_keys and start.lstrip().startswith("{")
 
 
 def read(path: Path, folder: DataFolder) -> LabelFile:
@@ -27,8 +28,7 @@ def read(path: Path, folder: DataFolder) -> LabelFile:
         if _holds_no_objects(document, annotations):
             return LabelFile([])
         categories = _categories(document["categories"], path)
-        info = document.get("info")
-        box_type = info.get("box_type") if isinstance(info, dict) else None
+        box_type = _box_type(document, annotations, path)
         labels: dict[str, list[Label]] = {}
         for image in document["images"]:
             if _id(image["id"]) in labels:
@@ -77,38 +77,63 @@ def _image(image: Entry, labels: list[Label], path: Path) -> ImageLabels:
     name = image.get("filename") or image.get("im_name") or image["file_name"]
     has_size = image.get("width") and image.get("height")
     size = numbers([image["width"], image["height"]], path) if has_size else None
-    return ImageLabels(labels, name.strip(), size, SPLIT_WORDS.get(str(image.get("split")).lower()))
+    split = SPLIT_WORDS.get(str(image.get("split")).lower())
+    return ImageLabels(labels, name.strip(), size, split, is_complete=is_true(image.get("fully_labelled")))
+
+
+def _box_type(document: Entry, annotations: list[Entry], path: Path) -> str | None:
+    """duskdet states it. Other tools give oriented boxes as outlines, which are then rectangles throughout."""
+    info = document.get("info")
+    if isinstance(info, dict) and "box_type" in info:
+        return str(info["box_type"])
+    polygons = [outline for one in evenly_spaced(annotations, 1000) if (outline := _outline(one, path))]
+    rectangles = [outline for outline in polygons if outlines.is_rectangle(outline)]
+    any_turned = not all(map(outlines.is_upright, rectangles))
+    return "oriented" if any_turned and len(rectangles) >= 0.9 * len(polygons) else None
+
+
+def _outline(annotation: Entry, path: Path) -> list[float]:
+    """The points of all its polygons. Empty if it has none, or a mask."""
+    polygons = annotation.get("segmentation")
+    if not isinstance(polygons, list) or not all(isinstance(polygon, list) for polygon in polygons):
+        return []
+    return outlines.without_closing_point(numbers([value for polygon in polygons for value in polygon], path))
 
 
 def _label(annotation: Entry, name: str, box_type: str | None, path: Path) -> Label:
     ignored = any(is_true(annotation[key]) for key in ("iscrowd", "ignore", "difficult") if annotation.get(key))
     score = None if annotation.get("score") is None else numbers([annotation["score"]], path)[0]
+    occlusion = annotation["occlusion"] if annotation.get("occlusion") in (0, 1, 2) else None
     coordinates = _coordinates(annotation, path)
     if len(coordinates) == 4 and name not in (IGNORE, BACKGROUND):
-        # duskdet's own files state the kind of label, which an upright box alone does not tell.
-        left, top, right, bottom = coordinates
         if box_type == "points":
-            coordinates = [(left + right) / 2, (top + bottom) / 2]
+            coordinates = outlines.centre(coordinates)
         elif box_type == "oriented":
-            coordinates = outlines.corners(coordinates)
-    return Label(name, coordinates, ignored=ignored, score=score)
+            outline = _outline(annotation, path)
+            coordinates = outline if len(outline) == 8 else outlines.corners(coordinates)
+    return Label(name, coordinates, None, ignored, occlusion, score)
 
 
 def _coordinates(annotation: Entry, path: Path) -> list[float]:
     if "point" in annotation:
         x, y = numbers(annotation["point"], path)
         return [x, y]
-    values = numbers(annotation["bbox"], path)
-    if len(values) == 5:
+    values = numbers(annotation.get("bbox") or [], path)
+    if len(annotation.get("keypoints") or []) == 3 and not any(values[2:]):
+        return numbers(annotation["keypoints"][:2], path)
+    if not values and (outline := _outline(annotation, path)):
+        return outlines.envelope(outline)
+    if len(values) == 5 and abs(values[4]) <= 2 * math.pi:
+        # As HIT-UAV has it: centre, size, and the clockwise angle in radians.
         return outlines.turned(outlines.from_centre_and_size(*values[:4]), values[4])
     if len(values) != 4:
         raise InputError(path, f"the bbox of annotation {annotation.get('id')} is not x, y, width, height")
-    polygons = annotation.get("segmentation")
-    if isinstance(polygons, list) and len(polygons) == 1 and isinstance(polygons[0], list) and len(polygons[0]) == 8:
-        outline = outlines.from_polygon(numbers(polygons[0], path))
-        if len(outline) == 8:
-            return outline
-    return outlines.from_corner_and_size(*values)
+    box = outlines.from_corner_and_size(*values)
+    attributes = annotation.get("attributes")
+    if isinstance(attributes, dict) and attributes.get("rotation"):
+        # CVAT gives the box as it was before it was turned about its centre.
+        return outlines.turned_by_degrees(box, numbers([attributes["rotation"]], path)[0])
+    return box
 
 
 FORMAT = Format((".json",), recognises, read_many=read)

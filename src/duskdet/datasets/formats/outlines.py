@@ -29,7 +29,7 @@ def corners(box: Sequence[float]) -> list[float]:
 def turned(box: Sequence[float], radians: float, pivot: Sequence[float] | None = None) -> list[float]:
     """The corners of a box that is turned clockwise, as displayed, about `pivot` or else about its centre."""
     left, top, right, bottom = box
-    pivot_x, pivot_y = pivot or ((left + right) / 2, (top + bottom) / 2)
+    pivot_x, pivot_y = pivot or centre(box)
     cos, sin = math.cos(radians), math.sin(radians)
     outline = []
     for x, y in ((left, top), (right, top), (right, bottom), (left, bottom)):
@@ -54,12 +54,20 @@ def is_rectangle(outline: Sequence[float]) -> bool:
     return abs(diagonal - abs(d - b)) <= tolerance and abs((a + c) - (b + d)) <= tolerance
 
 
-def from_polygon(outline: Sequence[float]) -> list[float]:
-    """A turned rectangle is an oriented box. Any other polygon stands for the upright box around it."""
-    if len(outline) == 10 and outline[:2] == outline[8:]:
-        outline = outline[:8]
-    if is_rectangle(outline):
-        first_side = abs(outline[2] - outline[0]), abs(outline[3] - outline[1])
-        if min(first_side) > 1e-3:
-            return list(outline)
-    return envelope(outline)
+def is_upright(outline: Sequence[float]) -> bool:
+    """Whether a rectangle's first side runs along a row or a column."""
+    return min(abs(outline[2] - outline[0]), abs(outline[3] - outline[1])) < 1e-3
+
+
+def without_closing_point(outline: list[float]) -> list[float]:
+    return outline[:-2] if len(outline) > 2 and outline[:2] == outline[-2:] else outline
+
+
+def points(values: Sequence[float]) -> list[list[float]]:
+    """x1, y1, x2, y2, ... in twos."""
+    return [[x, y] for x, y in zip(values[0::2], values[1::2], strict=True)]
+
+
+def centre(box: Sequence[float]) -> list[float]:
+    left, top, right, bottom = box
+    return [(left + right) / 2, (top + bottom) / 2]

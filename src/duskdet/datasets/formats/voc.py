@@ -1,5 +1,7 @@
-"""Pascal VOC XML, with the oriented boxes that roLabelImg, CVAT, X-AnyLabeling and DroneVehicle add to it."""
+"""Pascal VOC XML, with the outlines and oriented boxes that labelling tools and DroneVehicle add to it."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -28,11 +30,14 @@ def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
         coordinates = _coordinates(item, path)
         if coordinates is None:
             problems.append(warning(path, f"skipped a '{name}' that has no box"))
-        elif not name:
+            continue
+        if not name:
             raise InputError(path, "an object has no name")
-        else:
-            labels.append(Label(name, coordinates, ignored=is_true(item.findtext("difficult"))))
+        level = item.findtext("occlusion", "").strip()
+        occlusion = int(level) if level in ("0", "1", "2") else None
+        labels.append(Label(name, coordinates, None, is_true(item.findtext("difficult")), occlusion))
     stated = [root.findtext(f"size/{side}", "").strip() for side in ("width", "height")]
+    labels = _on_pixel_edges(labels, root, folder.description.voc_pixels)
     return ImageLabels(labels, size=numbers(stated, path) if all(stated) else None, problems=problems)
 
 
@@ -45,11 +50,62 @@ def _coordinates(item: Element, path: Path) -> list[float] | None:
     if oriented is not None:
         *centre_and_size, radians = _values(oriented, ("cx", "cy", "w", "h", "angle"), path)
         return outlines.turned(outlines.from_centre_and_size(*centre_and_size), radians)
-    if polygon is not None:
-        return _values(polygon, tuple(f"{axis}{n}" for n in range(1, 5) for axis in "xy"), path)
     if box is None:
-        return None
-    return _values(box, _EDGES, path)
+        if polygon is None:
+            return None
+        outline = _outline(polygon, path)
+        return outline if len(outline) == 8 else outlines.envelope(outline)
+    if box.find("xmin") is None and box.find("w") is not None:
+        return outlines.from_corner_and_size(*_values(box, ("x", "y", "w", "h"), path))
+    edges = _values(box, _EDGES, path)
+    # Roboflow gives an oriented box as an outline beside its upright box, and CVAT as an attribute.
+    if polygon is not None and len(polygon) in (8, 10):
+        outline = outlines.without_closing_point(_outline(polygon, path))
+        if outlines.is_rectangle(outline) and not outlines.is_upright(outline):
+            return outline
+    degrees = item.findtext("attributes/attribute[name='rotation']/value")
+    return outlines.turned_by_degrees(edges, numbers([degrees], path)[0]) if degrees else edges
+
+
+def _outline(polygon: Element, path: Path) -> list[float]:
+    texts = {child.tag: child.text for child in polygon}
+    count = max(3, sum(re.fullmatch(r"x\d+", tag) is not None for tag in texts))
+    tags = [f"{axis}{number}" for number in range(1, count + 1) for axis in "xy"]
+    return numbers([texts.get(tag, f"(no {tag})") for tag in tags], path)
+
+
+def _on_pixel_edges(labels: list[Label], root: Element, stated: str | None) -> list[Label]:
+    """The specification counts pixels from 1 and includes both ends, but most tools write the edges from 0."""
+    boxes = [label.coordinates for label in labels if len(label.coordinates) == 4]
+    if stated is None and not all(value.is_integer() for box in boxes for value in box):
+        return labels
+    convention = stated or _convention(root, boxes)
+    moved = []
+    for label in labels:
+        if len(label.coordinates) == 4:
+            left, top, right, bottom = label.coordinates
+            if convention == "inclusive":
+                left, top = left - 1, top - 1
+            elif convention == "edges from 1":
+                left, top, right, bottom = left - 1, top - 1, right - 1, bottom - 1
+            # Whatever the convention, a box whose two ends are one pixel holds that pixel.
+            right, bottom = (left + 1 if right == left else right), (top + 1 if bottom == top else bottom)
+            moved.append(label._replace(coordinates=[left, top, right, bottom]))
+        else:
+            moved.append(label)
+    return moved
+
+
+def _convention(root: Element, boxes: Sequence[Sequence[float]]) -> str:
+    if any(min(box) < 1 for box in boxes):
+        return "edges"
+    database = root.findtext("source/database", "").lower()
+    if "roboflow" in database:
+        # Its library, supervision, names the folder VOC and follows the specification.
+        return "inclusive" if root.findtext("folder") == "VOC" else "edges from 1"
+    follows_specification = re.search(r"voc\s?20\d\d|pascal", database) is not None
+    has_single_pixel = any(left == right or top == bottom for left, top, right, bottom in boxes)
+    return "inclusive" if follows_specification or has_single_pixel else "edges"
 
 
 FORMAT = Format((".xml",), recognises, read_one=read)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from duskdet.datasets.class_lists import Names
+from duskdet.datasets.class_lists import class_name
 from duskdet.datasets.folder import DataFolder
 from duskdet.datasets.formats import outlines
 from duskdet.datasets.formats.base import Format, ImageLabels, Label
@@ -11,7 +11,6 @@ from duskdet.errors import InputError
 from duskdet.io.tables import numbers
 from duskdet.types import Problem, Size
 
-_MAX_CLASSES = 2000
 _MAX_SHARE = 1.5
 
 
@@ -26,41 +25,53 @@ def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
     for line, fields in read_lines(path):
         try:
             number, *values = numbers(fields, path, line)
-            shares, score = _shares_and_score(values, path, line)
-            name = class_name(number, names, path, line)
-            labels.append(Label(name, _in_pixels(shares, size, path, line), line, score=score))
+            if len(values) != 4:
+                values, score = _without_extras(values, fields[-1], folder.class_lists.keypoint_values, path, line)
+            else:
+                score = None
+            labels.append(_label(class_name(number, names, path, line), values, score, size, path, line))
         except InputError as error:
             problems.append(Problem("error", error.source, error.cause, error.line))
     return ImageLabels(labels, problems=problems)
 
 
-def class_name(number: float, names: Names, path: Path, line: int) -> str:
-    if number != int(number) or not 0 <= number < _MAX_CLASSES:
-        cause = f"the class {number:g} is not a whole number from 0; is the class in the first column?"
-        raise InputError(path, cause, line)
-    if names and int(number) not in names:
-        hint = "; do the labels count from 1?" if number == len(names) else ""
-        raise InputError(path, f"class {number:g} is out of range: {len(names)} classes are named{hint}", line)
-    return names.get(int(number), str(int(number)))
-
-
-def _shares_and_score(values: list[float], path: Path, line: int) -> tuple[list[float], float | None]:
-    if len(values) < 4 or (len(values) % 2 and len(values) not in (5, 9)):
+def _without_extras(
+    values: list[float], last_field: str, keypoint_values: int | None, path: Path, line: int
+) -> tuple[list[float], float | None]:
+    """The box or outline without keypoints, track number and score; and the score."""
+    if len(values) - 4 == keypoint_values or _has_keypoints(values):
+        return values[:4], None
+    if len(values) < 4:
         raise InputError(path, f"has {len(values) + 1} fields, where a YOLO box has 5 and an oriented one 9", line)
     if len(values) % 2 == 0:
         return values, None
+    if len(values) not in (5, 9):
+        raise InputError(path, f"has {len(values) + 1} fields, which make neither a box, an outline nor a pose", line)
+    if last_field.isdecimal():
+        return values[:-1], None
     if not 0 <= values[-1] <= 1:
         raise InputError(path, "the last field is neither a corner nor a score between 0 and 1", line)
     return values[:-1], values[-1]
 
 
-def _in_pixels(shares: list[float], size: Size, path: Path, line: int) -> list[float]:
+def _has_keypoints(values: list[float]) -> bool:
+    """Whether x, y and a visibility of 0, 1 or 2 follow the box, where no YAML file says so."""
+    visibilities = values[6::3]
+    if len(values) < 7 or len(values) % 3 != 1 or not set(visibilities) <= {0, 1, 2}:
+        return False
+    # An outline along the image's border has zeros and ones too, but neither a 2 nor an odd number of values.
+    return 2 in visibilities or len(values) % 2 == 1 or len(visibilities) > 2
+
+
+def _label(name: str, shares: list[float], score: float | None, size: Size, path: Path, line: int) -> Label:
     if max(map(abs, shares)) > _MAX_SHARE:
         raise InputError(path, "the coordinates look like pixels; YOLO needs shares of the image, from 0 to 1", line)
     pixels = [share * size[index % 2] for index, share in enumerate(shares)]
     if len(pixels) == 4:
-        return outlines.from_centre_and_size(*pixels)
-    return pixels if len(pixels) == 8 else outlines.envelope(pixels)
+        return Label(name, outlines.from_centre_and_size(*pixels), line, score=score)
+    return Label(name, outlines.envelope(pixels), line, score=score, outline=pixels)
 
 
-FORMAT = Format((".txt",), recognises, read_one=read, classes=lambda folder: folder.class_lists.all_names())
+FORMAT = Format(
+    (".txt",), recognises, read_one=read, classes=lambda folder: folder.class_lists.all_names(), in_shares=True
+)

@@ -50,7 +50,7 @@ def test_a_real_mask_is_not_infrared(tmp_path):
     path = put_tiff(tmp_path / "a.tif", np.dstack([FOUR[..., :3], (FOUR[..., 3] > 99) * np.uint8(255)]))
     with pytest.raises(InputError, match="fourth band is a mask"):
         images.read(path).stacked()
-    assert np.array_equal(images.read(path).visible(), FOUR[..., :3])
+    assert np.array_equal(images.read(path).visible(), FOUR[..., :3] * (FOUR[..., 3:] > 99))
 
 
 def test_one_picture_in_every_form(tmp_path):
@@ -155,11 +155,3 @@ def test_flir_counts(tmp_path, body):
     assert np.array_equal(images.read(put(tmp_path / "a.jpg", jpeg(noise(0), *parts))).infrared(), COUNTS)
     with pytest.raises(InputError, match="FLIR raw data is damaged"):
         images.read(put(tmp_path / "b.jpg", jpeg(noise(0), parts[0])))
-
-
-def test_false_colour_and_swapped_cameras_are_said():
-    said = []
-    as_pair(noise(0), cv2.applyColorMap(noise(1, colour=False), cv2.COLORMAP_INFERNO), notice=said.append)
-    as_pair(noise(1, colour=False), noise(0), notice=said.append)
-    as_pair(noise(0), np.dstack([noise(1, colour=False)] * 3), notice=said.append)
-    assert ["false-colour" in str(said[0]), "swapped" in str(said[1]), len(said)] == [True, True, 2]

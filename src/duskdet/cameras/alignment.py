@@ -1,74 +1,136 @@
-"""Deciding, for pairs of one size, whether they are aligned already or which rigs they come from."""
+"""The rule that decides, for pairs of one size, whether they are aligned already or which rigs they come from."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import cv2
 import numpy as np
 
 from duskdet.cameras import edges, registration
 from duskdet.cameras.edges import COARSE_WIDTH, View
+from duskdet.cameras.registration import Estimate
 from duskdet.errors import UnsureError
-from duskdet.ops.preprocess import stretch
-from duskdet.types import Array, size_of
+from duskdet.ops import boxes
+from duskdet.ops.preprocess import stretch, translation
+from duskdet.types import Array, Size, size_of
 
 ALIGNED_WITHIN = 0.012
 """Of the width. Published aligned sets are themselves up to 0.8% off, and training covers that much."""
 MAX_RIGS = 4
+MOUNTINGS = {"aligned": (1, 1), "mirrored": (-1, 1), "upside-down": (1, -1), "rotated": (-1, -1)}
+"""The ways in which both cameras can show exactly the same view, by the direction of the infrared image's axes."""
 _ESTIMATE_FROM = 8
+_SHIFT_WITHIN = 0.008
+"""Of the width. A homography that is this near to a plain shift differs from it by parallax and noise."""
+_CLEAR_PEAK, _CLEAR_LEAD = 6, 1.3
 
 
-def find_rigs(views: Sequence[View]) -> tuple[Array, ...]:
+def same_view(mounting: str, visible: Size, infrared: Size) -> Array:
+    across, down = MOUNTINGS[mounting]
+    width, height = infrared
+    flip = translation(width / 2, height / 2) @ np.diag([across, down, 1]) @ translation(-width / 2, -height / 2)
+    return stretch(infrared, visible) @ flip
+
+
+def find_rigs(views: Sequence[View], search: bool = True) -> tuple[Array, ...]:
     """The homographies that explain these pairs; none if they share their pixels.
 
     Pairs of equal size count as aligned unless there is evidence against it. Others raise `UnsureError`.
+    Without `search`, only shifts and flips are tried, which takes milliseconds.
     """
     visible, infrared = views[0].visible_size, views[0].infrared_size
-    same_view = stretch(infrared, visible)
     rigs: list[Array] = []
     rest = list(views)
     # One pair in which little can be seen is no sign of another rig.
     while len(rigs) < MAX_RIGS and len(rest) >= (max(2, len(views) / 5) if rigs else 1):
-        if not rigs and _aligned(rest, same_view):
-            rig = same_view
-        else:
-            try:
-                rig = _estimate(rest, persist=not rigs and visible != infrared)
-            except UnsureError:
-                if not rigs and visible != infrared:
-                    raise
-                break
-            if registration.distance(same_view, rig, visible, infrared) < ALIGNED_WITHIN:
-                rig = same_view
-            if any(registration.distance(known, rig, visible, infrared) < 2 * ALIGNED_WITHIN for known in rigs):
-                break
+        needed = not rigs and visible != infrared
+        try:
+            rig = _explain(rest, search, needed)
+        except UnsureError:
+            if needed:
+                raise
+            break
+        if any(registration.distance(known, rig, visible, infrared) < 2 * ALIGNED_WITHIN for known in rigs):
+            break
         rigs.append(rig)
         rest = [view for view in rest if not fits(view, rig)]
-    return () if visible == infrared and all(rig is same_view for rig in rigs) else tuple(rigs)
+    shared_pixels = visible == infrared and all(np.array_equal(rig, np.eye(3)) for rig in rigs)
+    return () if shared_pixels else tuple(rigs)
+
+
+def _explain(views: Sequence[View], search: bool, needed: bool) -> Array:
+    """The simplest rig that these pairs bear out: the same view, a flip or shift of it, or any homography."""
+    sizes = views[0].visible_size, views[0].infrared_size
+    if min(*sizes[0], *sizes[1]) < 32 or not all(0.2 <= height / width <= 5 for width, height in sizes):
+        raise UnsureError("the images are too small or too narrow to register")
+    shifts = [registration.best_shift(views, same_view(mounting, *sizes)) for mounting in MOUNTINGS]
+    # Streets and horizons are nearly symmetric, so a flip must beat the others clearly.
+    best, second = sorted(shifts, key=lambda shift: -shift.confidence)[:2]
+    flipped = best.confidence >= max(_CLEAR_PEAK, _CLEAR_LEAD * second.confidence)
+    shift = best if flipped else shifts[0]
+    unshifted = same_view(list(MOUNTINGS)[shifts.index(shift)], *sizes)
+    near = registration.distance(unshifted, shift.homography, *sizes) < ALIGNED_WITHIN
+    if near and _aligned(views, unshifted):
+        return unshifted
+    if shift.confidence >= _CLEAR_PEAK and _aligned(views, shift.homography):
+        several = len(views) >= 4
+        return simplified(registration.refine(views, shift.homography) if several else shift.homography, *sizes)
+    if _aligned(views, unshifted):
+        return unshifted
+    if not search:
+        raise UnsureError("no shift or flip aligns them")
+    return simplified(estimate(views, persist=needed).homography, *sizes)
+
+
+def simplified(rig: Array, visible: Size, infrared: Size) -> Array:
+    """The same view or a shift of it by whole pixels, if that is all that the rig amounts to. Neither blurs."""
+    centre = np.array([infrared], float) / 2
+    for mounting in MOUNTINGS:
+        plain = same_view(mounting, visible, infrared)
+        if registration.distance(plain, rig, visible, infrared) < ALIGNED_WITHIN:
+            return plain
+        shifted = translation(*np.rint(boxes.project(centre, rig) - boxes.project(centre, plain))[0]) @ plain
+        if visible == infrared and registration.distance(shifted, rig, visible, infrared) < _SHIFT_WITHIN:
+            return shifted
+    return rig
 
 
 def fits(view: View, rig: Array) -> bool:
     return edges.support(edges.cells(view, rig)) >= 1.8
 
 
-def _estimate(views: Sequence[View], persist: bool) -> Array:
-    """Two rigs with equal shares leave the pooled search undecided; then neighbours by name are tried."""
+def estimate(views: Sequence[View], persist: bool = True) -> Estimate:
+    """Search for a rig, with the infrared image as it is and then turned or flipped. Raises `UnsureError`.
+
+    Two rigs with equal shares leave the pooled search undecided; then neighbours by name are tried. `persist` says
+    that failing is worse than waiting.
+    """
     spread = views[:: -(-len(views) // _ESTIMATE_FROM)]
     try:
-        return registration.estimate(spread).homography
-    except UnsureError:
-        if len(views) < 4:
-            raise
-        for few in (views[:3], views[-3:], views[:1])[: 3 if persist else 1]:
-            try:
-                return registration.estimate(few).homography
-            except UnsureError:
-                continue
-        raise
+        return registration.estimate(spread)
+    except UnsureError as error:
+        failure = error
+    neighbours = [views[:3], views[-3:], views[:1]] if persist else [views[:3]]
+    for few in neighbours if len(views) >= 4 else ():
+        with suppress(UnsureError):
+            return registration.estimate(few)
+    for orientation in _other_orientations(views[0]) if persist or len(views) >= 4 else ():
+        with suppress(UnsureError):
+            found = registration.estimate([view.reoriented(orientation) for view in spread[: 4 if persist else 2]])
+            turn = edges.reorientation(orientation, views[0].infrared_size)
+            return Estimate(found.homography @ turn, found.confidence)
+    raise failure
 
 
-def _aligned(views: Sequence[View], same_view: Array) -> bool:
-    """Whether the edges agree as they lie, and better than after any small shift, turn or zoom."""
-    fields = [(view.visible_field(COARSE_WIDTH), view.infrared_field(same_view, COARSE_WIDTH)) for view in views]
+def _other_orientations(view: View) -> tuple[int, ...]:
+    """As EXIF numbers them: the flips, after the quarter turns if only one of the images stands upright."""
+    (width, height), (infrared_width, infrared_height) = view.visible_size, view.infrared_size
+    return (6, 8, 2, 3, 4) if (width > height) != (infrared_width > infrared_height) else (2, 3, 4)
+
+
+def _aligned(views: Sequence[View], rig: Array) -> bool:
+    """Whether the edges agree under this rig, and better than after any small shift, turn or zoom."""
+    fields = [(view.visible_field(COARSE_WIDTH), view.infrared_field(rig, COARSE_WIDTH)) for view in views]
     size = size_of(fields[0][0])
 
     def agreement(nudge: Array) -> Array:

@@ -1,11 +1,13 @@
-"""What two cameras have in common: where edges run, whichever side is brighter."""
+"""How well the edges that two cameras see agree under a homography."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 
+from duskdet.io.images import upright
 from duskdet.ops import thermal
+from duskdet.ops.edges import edge_field
 from duskdet.ops.preprocess import resize, scaled_size, stretch, warp
 from duskdet.spec import ThermalRule
 from duskdet.types import Array, Pair, Size, size_of
@@ -13,23 +15,6 @@ from duskdet.types import Array, Pair, Size, size_of
 COARSE_WIDTH = 160
 FINE_WIDTH = 640
 _CELLS = (10, 8)
-
-
-def edge_field(grey: Array, valid: Array | None = None) -> Array:
-    """(H, W, 2): the squared complex gradient at unit length. Squaring removes polarity."""
-    smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.8)
-    x, y = cv2.Sobel(smooth, cv2.CV_32F, 1, 0), cv2.Sobel(smooth, cv2.CV_32F, 0, 1)
-    xx, yy = x * x, y * y
-    power = xx + yy
-    usual = np.sort(power[::4, ::4] if valid is None else power[::4, ::4][valid[::4, ::4] > 0], axis=None)
-    weight = 1 / (power + max(usual[len(usual) // 2] if len(usual) else 0, 4))
-    if valid is None:
-        valid = np.ones(grey.shape, np.uint8)
-    # Eroding drops the false edges along the border of what was seen.
-    inner = cv2.erode(valid, np.ones((5, 5), np.uint8), borderValue=(0,)).astype(np.float32)
-    weight *= inner
-    planes = [(xx - yy) * weight, 2 * x * y * weight]
-    return cv2.merge([(plane - cv2.blur(plane, (15, 15))) * inner for plane in planes])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +31,18 @@ class View:
     @classmethod
     def of(cls, pair: Pair) -> "View":
         assert pair.visible is not None and pair.infrared is not None
-        greys = cv2.cvtColor(pair.visible, cv2.COLOR_RGB2GRAY), thermal.scale_infrared(pair.infrared, ThermalRule())
+        heat = thermal.scale_infrared(pair.infrared, ThermalRule(), pair.infrared_levels)
+        greys = cv2.cvtColor(pair.visible, cv2.COLOR_RGB2GRAY), heat
         visible, infrared = (
             resize(grey, scaled_size(size_of(grey), min(1, FINE_WIDTH / grey.shape[1]))) for grey in greys
         )
         return cls(visible, infrared, size_of(pair.visible), size_of(pair.infrared))
+
+    def reoriented(self, orientation: int) -> "View":
+        """With the infrared image turned or flipped as this EXIF orientation says."""
+        width, height = self.infrared_size
+        size = (height, width) if orientation >= 5 else (width, height)
+        return replace(self, infrared=np.ascontiguousarray(upright(self.infrared, orientation)), infrared_size=size)
 
     def grid(self, width: int) -> Size:
         return scaled_size(self.visible_size, width / self.visible_size[0])
@@ -66,6 +58,17 @@ class View:
         route = stretch(self.visible_size, size) @ homography @ stretch(size_of(self.infrared), self.infrared_size)
         seen = warp(np.full_like(self.infrared, 255), route, size) == 255
         return edge_field(warp(self.infrared, route, size), seen.astype(np.uint8))
+
+
+def reorientation(orientation: int, size: Size) -> Array:
+    """The homography from an image's pixels to those of the image after `View.reoriented`."""
+    width, height = size
+    corners = np.array([[(0, 0), (width, 0)], [(0, height), (width, height)]], np.float32)
+    if orientation >= 5:
+        width, height = height, width
+    target = np.array([(0, 0), (width, 0), (0, height)], np.float32)
+    moved = upright(corners, orientation).reshape(4, 2)[:3].copy()
+    return np.vstack([cv2.getAffineTransform(moved, target), [0, 0, 1]])
 
 
 def agreement(visible: Array, infrared: Array) -> Array:

@@ -2,36 +2,49 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from duskdet.cameras import edges
+import numpy as np
+
+from duskdet.cameras import dronevehicle, edges
 from duskdet.errors import InputError
 from duskdet.io import images
-from duskdet.io.bands import Bands
+from duskdet.io.bands import Bands, pair_of
 from duskdet.io.images import ImageLike
+from duskdet.ops import palettes
 from duskdet.ops.preprocess import stretch
-from duskdet.types import Array, Pair, PairFiles, Window, size_of
+from duskdet.types import INFERRED, Array, Encoding, Pair, PairFiles, size_of
 
 if TYPE_CHECKING:
     from duskdet.io.maps import Map
 
 WHOLE_PIXELS = 4096 * 4096
 """TIFFs with more pixels are read by window."""
-FALSE_COLOUR = "is a false-colour picture without raw counts; its brightness is used, which may misorder temperatures"
+FALSE_COLOUR = "is a false-colour picture without raw counts; its palette is undone"
+SWAPPED = "are the two cameras swapped? If not, state the infrared camera's polarity"
 Notice = Callable[[InputError], None]
 """Receives what is doubtful about a file but does not stop it from being read."""
 
 
 def open_map(files: PairFiles) -> "Map | None":
-    """The pair as a map, if it is georeferenced or too large to read whole. The caller closes it."""
-    if files.rigs or not all(images.is_tiff(path) for path in files.paths):
+    """The pair as a map, if it has coordinates that place both cameras or is too large to read whole.
+
+    The caller closes it.
+    """
+    if len(files.rigs) > 1 or not all(images.is_tiff(path) for path in files.paths):
         return None
     from duskdet.io.maps import Map
 
     opened = Map(files)
-    if opened.georeference or (opened.on_one_grid and is_large(opened)):
+    if files.rigs:
+        usable = is_large(opened)
+    elif opened.on_one_grid:
+        usable = is_large(opened) or opened.georeference is not None
+    else:
+        usable = opened.by_coordinates
+    if usable:
         return opened
     opened.close()
     return None
@@ -42,21 +55,32 @@ def is_large(opened: "Map") -> bool:
 
 
 @lru_cache(maxsize=4)
-def _shared_map(*key: object) -> "Map":
-    """Windows of one map share its open files and statistics. The key ends with the files' time stamps."""
+def _shared_map(key: "_MapKey") -> "Map":
+    """Windows of one map share its open files and what was inferred about it."""
     from duskdet.io.maps import Map
 
-    return Map(PairFiles(*key[:4]))  # type: ignore[arg-type]
+    return Map(key.files)
+
+
+@dataclass(frozen=True)
+class _MapKey:
+    files: PairFiles = field(compare=False)
+    identity: object
 
 
 def read_pair(files: PairFiles, notice: Notice | None = None) -> Pair:
     if files.window:
-        stamps = (path.stat().st_mtime_ns for path in files.paths)
-        return _shared_map(files.id, files.visible, files.infrared, files.stacked, *stamps).read(files.window)
-    if opened := open_map(files):
+        stamps = tuple(path.stat().st_mtime_ns for path in files.paths)
+        rigs = tuple(rig.tobytes() for rig in files.rigs)
+        identity = files.id, files.visible, files.infrared, files.stacked, files.encoding, rigs, stamps
+        pair = _shared_map(_MapKey(files, identity)).read(files.window)
+    elif opened := open_map(files):
         with closing(opened):
-            return opened.read()
-    return with_rig(as_pair(files.visible, files.infrared, files.stacked, files.id, notice), files.rigs)
+            pair = opened.read()
+    else:
+        pair = as_pair(files.visible, files.infrared, files.stacked, files.id, notice, files.encoding)
+        pair = with_rig(pair, files.rigs)
+    return replace(pair, ground_m=files.ground_m) if files.ground_m else pair
 
 
 def with_rig(pair: Pair, rigs: tuple[Array, ...]) -> Pair:
@@ -73,47 +97,59 @@ def as_pair(
     stacked: ImageLike | None = None,
     id: str = "",
     notice: Notice | None = None,
+    encoding: Encoding = INFERRED,
 ) -> Pair:
-    colours: Array | None = None
-    heat: Array | None = None
-    if stacked is not None:
-        colours, heat = images.as_bands(stacked, "stacked").stacked()
-    seen = None if visible is None else images.as_bands(visible, "visible")
-    if seen is not None:
-        colours = seen.visible()
-    if infrared is not None:
-        sensed = images.as_bands(infrared, "infrared")
-        heat = sensed.infrared()
-        if sensed.pixels.shape[2] >= 3 or sensed.counts is not None:
-            _check_cameras(seen, sensed, notice)
-    pair = Pair(colours, heat, id=id)
-    return replace(pair, content=content) if (content := _inside_white_border(pair)) else pair
+    """From paths, PIL images or arrays. The two cameras are not laid over each other yet."""
+    return from_bands(read_bands(visible, infrared, stacked, encoding), id, notice)
 
 
-def _check_cameras(visible: Bands | None, infrared: Bands, notice: Notice | None) -> None:
-    if infrared.has_infrared_band or not infrared.false_colour:
+def read_bands(
+    visible: ImageLike | None, infrared: ImageLike | None, stacked: ImageLike | None, encoding: Encoding
+) -> dict[str, Bands]:
+    given = {"visible": visible, "infrared": infrared, "stacked": stacked}
+    return {
+        role: images.as_bands(image, f"the {role} image", encoding)
+        for role, image in given.items()
+        if image is not None
+    }
+
+
+def from_bands(bands: dict[str, Bands], id: str = "", notice: Notice | None = None) -> Pair:
+    visible, infrared = bands.get("visible"), bands.get("infrared")
+    if visible and infrared:
+        _check_cameras(visible, infrared)
+    pair = pair_of(visible, infrared, bands.get("stacked"), id)
+    if notice and infrared and infrared.palette and not infrared.encoding.palette:
+        notice(InputError(infrared.source, FALSE_COLOUR))
+    return replace(pair, content=content) if (content := dronevehicle.inside_border(pair)) else pair
+
+
+def infrared_of(frame: Array, source: str, encoding: Encoding = INFERRED) -> Array:
+    """A video's frame, RGB or grey and of any depth, as an infrared image: palette and stated polarity are undone."""
+    return Bands(source, np.atleast_3d(frame), encoding=encoding).infrared()
+
+
+def _check_cameras(visible: Bands, infrared: Bands) -> None:
+    """Stop if one pair is enough to see that the cameras are the wrong way round."""
+    vouched_for = infrared.encoding.palette or infrared.encoding.polarity
+    if vouched_for or infrared.counts is not None or infrared.layout.infrared is not None:
         return
-    if visible and (visible.counts is not None or visible.pixels.shape[2] == 1 or _all_grey(visible)):
-        cause = f"is in colour while {visible.source} is not: are the two cameras swapped?"
-    else:
-        cause = FALSE_COLOUR
-    if notice:
-        notice(InputError(infrared.source, cause))
+    if visible.counts is not None:
+        raise InputError(visible.source, f"is a radiometric thermal image, and {infrared.source} is not: {SWAPPED}")
+    if infrared.is_grey or _has_a_palette(infrared):
+        return
+    if visible.is_grey or is_false_colour(visible):
+        raise InputError(infrared.source, f"is a colour photograph, and {visible.source} is not: {SWAPPED}")
 
 
-def _all_grey(bands: Bands) -> bool:
-    sample = bands.pixels[::8, ::8, :3].astype("f4")
-    return bool((sample.max(2) - sample.min(2) <= 2).all())
+def _has_a_palette(bands: Bands) -> bool:
+    try:
+        palette = bands.palette
+    except InputError:
+        return False
+    # A photograph with little colour passes for a tinted picture.
+    return palette is not None and (palette.name != palettes.BRIGHTNESS or palettes.is_vivid(bands.visible()))
 
 
-def _inside_white_border(pair: Pair) -> Window | None:
-    """DroneVehicle frames its 640x512 images in 100 white pixels, which would upset the thermal scaling."""
-    pixels = pair.visible if pair.visible is not None else pair.infrared
-    if (
-        pixels is None
-        or size_of(pixels) != (840, 712)
-        or (pair.infrared is not None and size_of(pair.infrared) != pair.size)
-    ):
-        return None
-    border = pixels[:88:8], pixels[-88::8], pixels[:, :88:8], pixels[:, -88::8]
-    return (100, 100, 740, 612) if all(side.min() >= 245 for side in border) else None
+def is_false_colour(bands: Bands) -> bool:
+    return not bands.is_grey and palettes.is_well_known(bands.visible())

@@ -14,7 +14,8 @@ from duskdet.cameras.edges import COARSE_WIDTH, View
 from duskdet.errors import UnsureError
 from duskdet.machine import ordered_map
 from duskdet.ops import boxes
-from duskdet.ops.preprocess import resize, scaled_size, stretch
+from duskdet.ops.edges import edge_field
+from duskdet.ops.preprocess import resize, scaled_size, stretch, translation
 from duskdet.types import Array, Size, size_of
 
 MIN_CONFIDENCE = 1.5
@@ -51,7 +52,7 @@ def estimate(views: Sequence[View]) -> Estimate:
         winner, rival, confidence = _search(views, mask)
         agreed = [sum((edges.cells(view, guess) for view in views), np.zeros(1)) for guess in (winner, rival)]
         if confidence >= MIN_CONFIDENCE:
-            refined = _refine(views, winner)
+            refined = refine(views, winner)
             if edges.widespread(sum((edges.cells(view, refined) for view in views), np.zeros(1))):
                 return Estimate(refined, confidence)
         # Burnt-in text matches itself in a few cells. Search once more without the cells that stand out.
@@ -60,6 +61,26 @@ def estimate(views: Sequence[View]) -> Estimate:
     if confidence >= MIN_CONFIDENCE:
         raise UnsureError("only a small part of the images matches, as burnt-in text would")
     raise UnsureError(f"no alignment stands out (confidence {confidence:.2f}, where {MIN_CONFIDENCE} is needed)")
+
+
+def best_shift(views: Sequence[View], homography: Array) -> Estimate:
+    """The homography after the shift that fits these pairs best. The confidence is the z-score of its peak."""
+    width, height = views[0].grid(COARSE_WIDTH)
+    padded = cv2.getOptimalDFTSize(height + _REACH), cv2.getOptimalDFTSize(width + _REACH)
+    product = sum(
+        _spectrum(view.visible_field(COARSE_WIDTH), padded, 0, 0)
+        * _spectrum(view.infrared_field(homography, COARSE_WIDTH), padded, 0, 0).conj()
+        for view in views
+    )
+    wrapped = cv2.idft(np.asarray(product)[..., None].view(np.float32))[..., 0]
+    offsets = np.arange(-_REACH, _REACH + 1)
+    surface = wrapped.take(offsets, axis=0, mode="wrap").take(offsets, axis=1, mode="wrap")
+    y, x = np.add(np.unravel_index(surface[1:-1, 1:-1].argmax(), (2 * _REACH - 1,) * 2), 1)
+    across = offsets[x] + _vertex(*surface[y, x - 1 : x + 2])
+    down = offsets[y] + _vertex(*surface[y - 1 : y + 2, x])
+    scale = views[0].visible_size[0] / width
+    peak = float((surface[y, x] - surface.mean()) / (surface.std() + 1e-9))
+    return Estimate(translation(across * scale, down * scale) @ homography, peak)
 
 
 def from_points(infrared: Array, visible: Array) -> Array:
@@ -93,7 +114,7 @@ def _search(views: Sequence[View], mask: Array | None) -> tuple[Array, Array, fl
     # Turning only the visible image and scaling only the infrared one saves most of the forward transforms.
     def turned(turn: Array) -> list[Array]:
         seen = cv2.warpAffine(valid, turn[:2], grid, flags=cv2.INTER_NEAREST)
-        fields = (edges.edge_field(cv2.warpAffine(grey, turn[:2], grid), seen) for grey in greys)
+        fields = (edge_field(cv2.warpAffine(grey, turn[:2], grid), seen) for grey in greys)
         return [_spectrum(field, shape, 0, 0).conj() for field in fields]
 
     visible_spectra = list(ordered_map(turned, turns))
@@ -103,13 +124,13 @@ def _search(views: Sequence[View], mask: Array | None) -> tuple[Array, Array, fl
         left, top = (width - size[0]) // 2 + _REACH, (height - size[1]) // 2 + _REACH
         cut_x, cut_y = max(-left, 0), max(-top, 0)
         parts = (resize(view.infrared, size)[cut_y : cut_y + shape[0], cut_x : cut_x + shape[1]] for view in views)
-        spectra = [_spectrum(edges.edge_field(part), shape, left + cut_x, top + cut_y) for part in parts]
+        spectra = [_spectrum(edge_field(part), shape, left + cut_x, top + cut_y) for part in parts]
         found = []
         for turn, references in zip(turns, visible_spectra, strict=True):
             product = sum(spectrum * reference for spectrum, reference in zip(spectra, references, strict=True))
             surface = cv2.idft(np.asarray(product)[..., None].view(np.float32))[: 2 * _REACH + 1, : 2 * _REACH + 1, 0]
             y, x = np.unravel_index(surface.argmax(), surface.shape)
-            place = np.array([[1, 0, left - x], [0, 1, top - y], [0, 0, 1]]) @ stretch(infrared_size, size)
+            place = translation(left - int(x), top - int(y)) @ stretch(infrared_size, size)
             peak = float((surface[y, x] - surface.mean()) / (surface.std() + 1e-9))
             found.append((peak, stretch(grid, visible_size) @ np.linalg.inv(turn) @ place))
         return found
@@ -122,7 +143,8 @@ def _search(views: Sequence[View], mask: Array | None) -> tuple[Array, Array, fl
     return winner, rival, best / max(second, 1e-9)
 
 
-def _refine(views: Sequence[View], homography: Array) -> Array:
+def refine(views: Sequence[View], homography: Array) -> Array:
+    """Improve a homography that is within 2.5% of the width, by matching blocks."""
     visible_size = views[0].visible_size
     for width, step, perspective in ((320, 24, False), (320, 24, True), (edges.FINE_WIDTH, 32, True)):
         width = min(width, max(visible_size[0], 320))
@@ -163,7 +185,7 @@ def _block_matches(views: Sequence[View], homography: Array, width: int, step: i
 
 
 def _vertex(before: float, peak: float, after: float) -> float:
-    return float((before - after) / (2 * (before - 2 * peak + after) - 1e-9))
+    return float(np.clip((before - after) / (2 * (before - 2 * peak + after) - 1e-9), -1, 1))
 
 
 def _robust_fit(source: Array, target: Array, perspective: bool) -> Array:

@@ -12,18 +12,19 @@ import cv2
 import numpy as np
 from platformdirs import user_cache_path
 
-from duskdet.cameras import pairs
+from duskdet.cameras import pairs, rigs
 from duskdet.errors import InputError
 from duskdet.io import images
+from duskdet.io.bands import Bands
 from duskdet.machine import ordered_map
 from duskdet.ops import thermal
 from duskdet.ops.sampling import evenly_spaced
 from duskdet.progress import counted
 from duskdet.spec import ThermalRule
-from duskdet.types import CAMERAS, Camera, Pair, PairFiles, Size, Window, size_of
+from duskdet.types import CAMERAS, INFERRED, Camera, Encoding, Pair, PairFiles, Size, Window, size_of
 
 THUMBNAIL = (24, 18)
-_CACHE_NAME = "scan-1.sqlite"
+_CACHE_NAME = "scan-2.sqlite"
 _DIGESTED_BYTES = 64 << 20
 
 
@@ -31,32 +32,67 @@ _DIGESTED_BYTES = 64 << 20
 class PairInfo:
     sizes: dict[Camera, Size] = field(default_factory=dict)
     digest: str = ""
+    """Of the file in whose pixels results are given."""
+    infrared_digest: str = ""
+    """Of the infrared file, where that is a second one."""
     thumbnail: str = ""
     """Grey pixels, in hexadecimal."""
     content: Window | None = None
     ground_m: float | None = None
     is_map: bool = False
+    is_colour: bool = False
+    """Whether the first file is a colour photograph, whatever camera it was taken for."""
     notices: list[tuple[str, int, str]] = field(default_factory=list)
     """Severity, the file's index among the pair's paths, and the cause."""
+    inferred: dict[str, str] = field(default_factory=dict)
+    """What the pixels showed, under the keys by which a YAML file can state it."""
 
 
-def role_of(paths: Sequence[Path]) -> str:
+def inferences(info: PairInfo, files: PairFiles) -> dict[str, str]:
+    """How a pair is read, once `files` is resolved. Keys that do not apply to it are left out."""
+    found = dict(info.inferred)
+    if "white_level" in found:
+        found["white_level"] = f"{max(float(found['white_level']), files.encoding.min_white_level):g}"
+    if files.encoding.polarity:
+        found["polarity"] = files.encoding.polarity
+    if files.visible and files.infrared and info.sizes:
+        by_coordinates = info.is_map and info.ground_m and not files.rigs
+        sizes = info.sizes["visible"], info.sizes["infrared"]
+        found["rig"] = "by coordinates" if by_coordinates else rigs.name_of(files.rigs, sizes)
+    return found
+
+
+def role_of(paths: Sequence[Path], encoding: Encoding = INFERRED) -> str:
     """'stacked', 'visible' or 'infrared', for files whose names do not say."""
     roles = []
     for path in evenly_spaced(paths, 5):
         with suppress(InputError):
-            if images.is_tiff(path):
-                from duskdet.io.tiff import Tiff
-
-                with Tiff(path) as tiff:
-                    bands = tiff.sample
-            else:
-                bands = images.read(path)
-            grey = bands.pixels.shape[2] < 3 or not np.ptp(np.nan_to_num(bands.pixels[::8, ::8, :3]), axis=2).any()
-            roles.append(
-                "stacked" if bands.has_infrared_band else "infrared" if grey or bands.counts is not None else "visible"
-            )
+            roles.append(_role(_sample_of(path, encoding)))
     return max(("visible", "stacked", "infrared"), key=roles.count)
+
+
+def _sample_of(path: Path, encoding: Encoding) -> Bands:
+    if not images.is_tiff(path):
+        return images.read(path, encoding)
+    from duskdet.io.tiff import Tiff
+
+    with Tiff(path, encoding) as tiff:
+        return tiff.sample
+
+
+def _role(bands: Bands) -> str:
+    if bands.has_infrared_band:
+        return "stacked"
+    return "visible" if _is_colour(bands) and not bands.encoding.palette else "infrared"
+
+
+def _is_colour(bands: Bands) -> bool:
+    bands = bands.whole or bands
+    if bands.counts is not None or len(bands.layout.colours) < 3:
+        return False
+    # A colour camera sees nearly grey by night, so only equal bands count as grey.
+    red, green, blue = (np.nan_to_num(bands.pixels[::8, ::8, band]) for band in bands.layout.colours)
+    return not (np.array_equal(red, green) and np.array_equal(green, blue)) and not pairs.is_false_colour(bands)
 
 
 def scan(all_files: Sequence[PairFiles]) -> list[PairInfo]:
@@ -65,11 +101,11 @@ def scan(all_files: Sequence[PairFiles]) -> list[PairInfo]:
     # The cache only saves time, so one that is locked, damaged or read-only is no reason to stop.
     with suppress(sqlite3.Error, OSError), closing(_cache()) as cache:
         for name, stamp in keys:
-            if row := cache.execute("SELECT infos FROM pairs WHERE name = ? AND stamp = ?", (name, stamp)).fetchone():
+            if row := cache.execute("SELECT info FROM pairs WHERE name = ? AND stamp = ?", (name, stamp)).fetchone():
                 known[name] = _restored(row[0])
     new = [(files, key) for files, key in zip(all_files, keys, strict=True) if key[0] not in known]
-    looked = counted(ordered_map(_look, (files for files, _ in new)), len(new), "Reading")
-    known |= {key[0]: infos for infos, (_, key) in zip(looked, new, strict=True)}
+    read = counted(ordered_map(_read, (files for files, _ in new)), len(new), "Reading")
+    known |= {key[0]: info for info, (_, key) in zip(read, new, strict=True)}
     with suppress(sqlite3.Error, OSError), closing(_cache()) as cache, cache:
         rows = ((*key, json.dumps(asdict(known[key[0]]))) for _, key in new if known[key[0]].sizes)
         cache.executemany("REPLACE INTO pairs VALUES (?, ?, ?)", rows)
@@ -78,12 +114,13 @@ def scan(all_files: Sequence[PairFiles]) -> list[PairInfo]:
 
 def _cache() -> sqlite3.Connection:
     cache = sqlite3.connect(user_cache_path("duskdet", ensure_exists=True) / _CACHE_NAME)
-    cache.execute("CREATE TABLE IF NOT EXISTS pairs (name TEXT PRIMARY KEY, stamp TEXT, infos TEXT)")
+    cache.execute("CREATE TABLE IF NOT EXISTS pairs (name TEXT PRIMARY KEY, stamp TEXT, info TEXT)")
     return cache
 
 
 def _key(files: PairFiles) -> tuple[str, str]:
-    name = ascii([path and str(path.absolute()) for path in (files.visible, files.infrared, files.stacked)])
+    paths = [path and str(path.absolute()) for path in (files.visible, files.infrared, files.stacked)]
+    name = ascii(paths if files.encoding == INFERRED else [*paths, files.encoding])
     try:
         return name, str([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(Path.stat, files.paths)])
     except OSError:
@@ -91,9 +128,9 @@ def _key(files: PairFiles) -> tuple[str, str]:
 
 
 def _restored(text: str) -> PairInfo:
-    infos = PairInfo(**json.loads(text))
-    infos.sizes = {camera: (size[0], size[1]) for camera, size in infos.sizes.items()}
-    return infos
+    info = PairInfo(**json.loads(text))
+    info.sizes = {camera: (size[0], size[1]) for camera, size in info.sizes.items()}
+    return info
 
 
 def _digest(path: Path) -> str:
@@ -101,40 +138,61 @@ def _digest(path: Path) -> str:
         return hashlib.sha256(file.read(_DIGESTED_BYTES) + str(path.stat().st_size).encode()).hexdigest()[:12]
 
 
-def _look(files: PairFiles) -> PairInfo:
-    infos = PairInfo()
+def _read(files: PairFiles) -> PairInfo:
+    info = PairInfo()
 
     def note(severity: str, error: InputError) -> None:
         index = next((index for index, path in enumerate(files.paths) if str(path) == error.source), 0)
-        infos.notices.append((severity, index, error.cause))
+        info.notices.append((severity, index, error.cause))
 
     try:
         if opened := pairs.open_map(files):
             with closing(opened):
+                corner = 0, 0, min(256, opened.size[0]), min(256, opened.size[1])
                 large = pairs.is_large(opened)
-                pair = opened.read((0, 0, min(256, opened.size[0]), min(256, opened.size[1])) if large else None)
-            infos.is_map, infos.ground_m = True, opened.ground_m
+                pair, bands = opened.read_with_bands(corner if large else None)
+            info.is_map = True
         else:
-            large, pair = False, pairs.read_pair(files, lambda error: note("warning", error))
+            bands = pairs.read_bands(files.visible, files.infrared, files.stacked, files.encoding)
+            large, pair = False, pairs.from_bands(bands, files.id, lambda error: note("warning", error))
         digests = [_digest(path) for path in files.paths]
     except InputError as error:
         note("error", error)
-        return infos
-    infos.digest, infos.content = digests[0], pair.content
-    if len(digests) == 2 and digests[0] == digests[1]:
+        return info
+    info.digest, info.infrared_digest = digests[0], "".join(digests[1:])
+    info.content, info.ground_m, info.inferred = pair.content, pair.ground_m, _inferred(pair, bands)
+    info.is_colour = _is_colour(bands.get("stacked") or bands.get("visible") or bands["infrared"])
+    if info.digest == info.infrared_digest:
         note("error", InputError(files.paths[1], f"is the same file as {files.path.name} of the other camera"))
     for camera in CAMERAS:
-        if (pixels := getattr(pair, camera)) is not None:
-            infos.sizes[camera] = opened.size if opened else size_of(pixels)
-            if not large and (fault := thermal.fault(pixels)):
-                note(
-                    "warning",
-                    InputError(
-                        getattr(files, camera) or files.path, f"the {camera} image is {fault}, and counts as absent"
-                    ),
-                )
-    infos.thumbnail = "" if large else _thumbnail(pair).hex()
-    return infos
+        if (pixels := getattr(pair, camera)) is None:
+            continue
+        info.sizes[camera] = opened.size if opened else size_of(pixels)
+        if not large and (fault := thermal.fault(pixels)):
+            path = getattr(files, camera) or files.path
+            note("warning", InputError(path, f"the {camera} image is {fault}, and counts as absent"))
+    info.thumbnail = "" if large else _thumbnail(pair).hex()
+    return info
+
+
+def _inferred(pair: Pair, bands: dict[str, Bands]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for each in bands.values():
+        names = each.layout.names
+        if len(names) > 3 or names == ("blue", "green", "red"):
+            # The band that is only known to be infrared is named by the way in which it is scaled.
+            kind = "nir" if pair.infrared_white else "thermal"
+            if each.pixels.dtype == np.uint8:
+                kind = "infrared"
+            found.setdefault("bands", ",".join(kind if name == "infrared" else name for name in names))
+    colours, infrared = bands.get("visible") or bands.get("stacked"), bands.get("infrared")
+    if colours and colours.pixels.dtype != np.uint8:
+        found["white_level"] = f"{colours.white:g}"
+    if infrared and infrared.palette:
+        found["palette"] = infrared.palette.name
+    if infrared and infrared.counts is None and infrared.pixels.dtype == np.uint8 and not infrared.pixel_m:
+        found["polarity"] = "white-hot"
+    return found
 
 
 def _thumbnail(pair: Pair) -> bytes:

@@ -2,11 +2,15 @@
 
 import logging
 import threading
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from duskdet.cameras import alignment, pairs, rigs
-from duskdet.cameras.edges import View
+from duskdet.cameras import pairs
+from duskdet.cameras.encoding import stated
+from duskdet.cameras.memory import SetupMemory
 from duskdet.cameras.rigs import RigLike
 from duskdet.errors import InputError, UsageError
 from duskdet.inference.infer import infer
@@ -14,7 +18,7 @@ from duskdet.inference.runtimes import Engine
 from duskdet.io.images import ImageLike
 from duskdet.ops.preprocess import Canvas, prepare
 from duskdet.results import drawing
-from duskdet.types import Array, Backend, Detections, Pair, PairFiles, size_of
+from duskdet.types import Backend, Detections, Encoding, Pair, PairFiles, Polarity
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -30,7 +34,8 @@ class Detector:
         self.classes = list(engine.spec.classes)
         self.runtime, self.precision = engine.runtime, engine.precision
         self._backends: dict[bool, Backend] = {}
-        self._rigs: dict[rigs.Sizes, tuple[Array, ...]] = {}
+        self._setups = SetupMemory()
+        self._warned: set[str] = set()
         self._lock = threading.Lock()
 
     def __repr__(self) -> str:
@@ -44,12 +49,22 @@ class Detector:
         stacked: ImageLike | None = None,
         rig: RigLike = None,
         min_score: float | None = None,
+        ground_m: float | None = None,
+        bands: str | Sequence[str] | None = None,
+        white_level: float | None = None,
+        palette: str | None = None,
+        polarity: Polarity | None = None,
     ) -> Detections:
         """Find objects in one pair: paths, PIL images or RGB arrays of any size. Either camera may be left out.
 
-        Images of equal size are taken as aligned unless a `rig` is given; others are registered.
+        The two images are registered unless a `rig` is given. `ground_m` is the metres of ground per pixel, for a
+        model that was trained at a known resolution. The last four are inferred from the pixels unless stated.
         """
-        pair = self._pair(visible, infrared, stacked, rig)
+        pair = self._pair(visible, infrared, stacked, rig, stated(bands, white_level, palette, polarity))
+        if ground_m is not None:
+            if not ground_m > 0:
+                raise UsageError(f"ground_m must be above 0, not {ground_m}")
+            pair = replace(pair, ground_m=ground_m)
         canvas = prepare(pair, self.spec)
         for camera, fault in canvas.faults:
             log.warning("the %s image is %s, and is treated as absent", camera, fault)
@@ -63,13 +78,16 @@ class Detector:
         *,
         stacked: ImageLike | None = None,
         rig: RigLike = None,
+        bands: str | Sequence[str] | None = None,
+        white_level: float | None = None,
+        palette: str | None = None,
+        polarity: Polarity | None = None,
     ) -> "Image":
         """The cameras side by side, with `found` drawn on them."""
         from PIL import Image
 
-        return Image.fromarray(
-            drawing.draw(self._pair(visible, infrared, stacked, rig), found, self.spec.box_type == "points")
-        )
+        pair = self._pair(visible, infrared, stacked, rig, stated(bands, white_level, palette, polarity))
+        return Image.fromarray(drawing.draw(pair, found, self.spec.box_type == "points"))
 
     def infer(self, canvas: Canvas, min_score: float | None = None, concurrent: bool = False) -> Detections:
         """`concurrent` says that other threads are searching too, so each should keep to one core."""
@@ -88,42 +106,36 @@ class Detector:
             raise InputError(source, f"the model was trained on {self.spec.cameras[0]} images alone, and there is none")
 
     def _pair(
-        self, visible: ImageLike | None, infrared: ImageLike | None, stacked: ImageLike | None, rig: RigLike
+        self,
+        visible: ImageLike | None,
+        infrared: ImageLike | None,
+        stacked: ImageLike | None,
+        rig: RigLike,
+        encoding: Encoding,
     ) -> Pair:
-        given = {
-            role: image
-            for role, image in (("visible", visible), ("infrared", infrared), ("stacked", stacked))
-            if image is not None
-        }
+        given = [image for image in (visible, infrared, stacked) if image is not None]
         if not given or (stacked is not None and len(given) > 1):
             raise UsageError("give a visible and/or an infrared image, or else a stacked one")
-        paths = {role: Path(image) for role, image in given.items() if isinstance(image, str | Path)}
-        source = next(iter(paths.values()), "the pair")
-        if len(paths) == 2 and all(map(Path.exists, paths.values())) and paths["visible"].samefile(paths["infrared"]):
+        paths = [Path(image) if isinstance(image, str | Path) else None for image in (visible, infrared, stacked)]
+        named = [path for path in paths if path]
+        source = named[0] if named else "the pair"
+        if len(named) == 2 and all(map(Path.exists, named)) and named[0].samefile(named[1]):
             raise InputError(source, "the same file is given for both cameras")
-        if len(paths) == len(given) and rig is None:
-            pair = pairs.read_pair(PairFiles("", **paths), log.warning)  # type: ignore[arg-type]
+        opened = None
+        if len(named) == len(given) and rig is None:
+            opened = pairs.open_map(PairFiles("", paths[0], paths[1], paths[2], encoding=encoding))
+        if opened:
+            with closing(opened):
+                pair = opened.read()
         else:
-            pair = pairs.as_pair(visible, infrared, stacked, notice=log.warning)
+            pair = pairs.as_pair(visible, infrared, stacked, notice=self._warn_once, encoding=encoding)
         self.check_cameras(pair, source)
-        if pair.visible is None or pair.infrared is None:
+        # A map's coordinates lay its cameras over each other, and so does being in one file.
+        if opened or (stacked is not None and rig is None):
             return pair
-        sizes = size_of(pair.visible), size_of(pair.infrared)
-        if rig is not None:
-            return pairs.with_rig(pair, rigs.given(rigs.load_rig(rig), sizes, source))
-        if sizes[0] == sizes[1]:
-            return pair
-        return pairs.with_rig(pair, self._registered(pair, sizes, source))
+        return self._setups.resolve(pair, rig, encoding, source)
 
-    def _registered(self, pair: Pair, sizes: rigs.Sizes, source: Path | str) -> tuple[Array, ...]:
-        """Registering takes a moment, so the last answer for these sizes is kept while the images bear it out."""
-        if (lost := rigs.without_dead_camera(pair)) is not None:
-            return self._rigs.get(sizes) or lost
-        view, known = View.of(pair), self._rigs.get(sizes, ())
-        if not any(alignment.fits(view, rig) for rig in known):
-            try:
-                self._rigs[sizes] = rigs.estimated([view], source)
-            except InputError:
-                if not known:
-                    raise
-        return self._rigs[sizes]
+    def _warn_once(self, notice: InputError) -> None:
+        if notice.cause not in self._warned:
+            self._warned.add(notice.cause)
+            log.warning("%s", notice)

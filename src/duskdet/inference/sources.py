@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from duskdet.cameras import pairing, pairs, rigs
+from duskdet.cameras import pairing, pairs, resolver
 from duskdet.cameras.rigs import RigLike
 from duskdet.errors import InputError
 from duskdet.inference.infer import tile_shape
@@ -15,10 +15,10 @@ from duskdet.io import images
 from duskdet.ops import tiling
 from duskdet.ops.preprocess import PYRAMID_STEP, scale_for
 from duskdet.spec import ModelSpec
-from duskdet.types import PairFiles, Size
+from duskdet.types import INFERRED, Camera, Encoding, PairFiles, Size
 
 if TYPE_CHECKING:
-    from duskdet.io.maps import Georeference
+    from duskdet.io.georeference import Georeference
 
 log = logging.getLogger(__name__)
 _MAX_WINDOW_PX = 4096
@@ -33,6 +33,9 @@ class Item:
     """Relative to the folder that the user gave."""
     size: Size | None = None
     georeference: "Georeference | None" = None
+    """Its place on the earth."""
+    local_grid: "Georeference | None" = None
+    """Its coordinates, if they have no place on the earth."""
     tiles: Sequence[tiling.Tile] = ()
     """The windows of a large map."""
 
@@ -41,7 +44,12 @@ class Item:
 
 
 def gather(
-    spec: ModelSpec, visible: Path | None, infrared: Path | None, stacked: Path | None, rig: RigLike
+    spec: ModelSpec,
+    visible: Path | None,
+    infrared: Path | None,
+    stacked: Path | None,
+    rig: RigLike,
+    encoding: Encoding = INFERRED,
 ) -> tuple[list[Item], list[str]]:
     """Pair the files, register them and lay windows over the maps. Returns the items, and why any pair is unusable."""
     paired = pairing.pair_sources(visible, infrared, stacked)
@@ -50,34 +58,56 @@ def gather(
         if problem.severity == "warning":
             log.warning("%s", problem)
     roots = [source for source in (stacked, visible, infrared) if source and source.is_dir()]
-    items, sized = [], {}
-    for pair in paired.pairs:
-        name = next(
-            (pair.path.relative_to(root).as_posix() for root in roots if root in pair.path.parents), pair.path.name
-        )
-        item = Item(pair, name)
+    sized: dict[PairFiles, dict[Camera, Size]] = {}
+    for files in paired.pairs:
         try:
-            if rig is None or len(pair.paths) == 1:
-                item = _as_map(item, spec)
-            if pair.visible and pair.infrared and item.size is None:
-                sized[pair] = images.displayed_size(pair.visible), images.displayed_size(pair.infrared)
-            items.append(item)
+            sized[replace(files, encoding=encoding)] = _sizes(files)
         except InputError as error:
             errors.append(str(error))
-    aligned = rigs.align(sized, rig)
-    errors += (str(result) for result in aligned.values() if isinstance(result, InputError))
-    placed = ((item, aligned.get(item.files, item.files)) for item in items)
-    return [replace(item, files=pair) for item, pair in placed if isinstance(pair, PairFiles)], errors
+    resolved = resolver.resolve_files(sized, rig)
+    items = []
+    for files in sized:
+        try:
+            if isinstance(placed := resolved[files], InputError):
+                raise placed
+            items.append(_on_its_map(Item(placed, _name_below(roots, files.path)), spec))
+        except InputError as error:
+            errors.append(str(error))
+    return items, errors
 
 
-def _as_map(item: Item, spec: ModelSpec) -> Item:
-    if (opened := pairs.open_map(item.files)) is None:
+def _name_below(roots: Sequence[Path], path: Path) -> str:
+    return next((path.relative_to(root).as_posix() for root in roots if root in path.parents), path.name)
+
+
+def _sizes(files: PairFiles) -> dict[Camera, Size]:
+    """As far as the resolver needs them. Headers are read only where it does."""
+    if files.visible and files.infrared:
+        return {"visible": images.displayed_size(files.visible), "infrared": images.displayed_size(files.infrared)}
+    return {}
+
+
+def _on_its_map(item: Item, spec: ModelSpec) -> Item:
+    """With its place on the map if it has one, and in windows if it is large."""
+    files = item.files
+    if not images.is_tiff(files.path):
+        return item
+    # Where a rig or registration places the infrared image, the visible one still has its coordinates.
+    opened = pairs.open_map(files)
+    by_window = opened is not None and pairs.is_large(opened)
+    if opened is None and len(files.paths) == 2:
+        opened = pairs.open_map(PairFiles(files.id, files.visible))
+    if opened is None:
         return item
     with closing(opened):
-        item = replace(item, size=opened.size, georeference=opened.georeference)
-        scale = scale_for(spec, opened.size, opened.ground_m, item.files.path)
-        if not pairs.is_large(opened):
-            return item
+        grid = opened.georeference
+        on_earth = grid is not None and grid.on_earth
+        item = replace(
+            item, size=opened.size, georeference=grid if on_earth else None, local_grid=None if on_earth else grid
+        )
+        scale = scale_for(spec, opened.size, opened.ground_m, files.path)
+    if not by_window:
+        return item
     if spec.fit:
         raise InputError(
             item.files.path,

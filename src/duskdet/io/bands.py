@@ -1,14 +1,18 @@
-"""Telling what an image's bands are, whether they came from a file or from the caller."""
+"""From an image's bands, whether they came from a file or from the caller, to a visible and an infrared image."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from duskdet.errors import InputError
-from duskdet.ops.visible import scale_visible, white_level
-from duskdet.types import Array
+from duskdet.io.band_layout import Layout, Names, layout_of
+from duskdet.ops import palettes, thermal
+from duskdet.ops.palettes import Palette
+from duskdet.ops.visible import is_reflectance, scale_reflectance, white_level
+from duskdet.types import INFERRED, Array, Encoding, Pair
 
 MAX_PIXELS = 250_000_000
 """Of an image that is decoded whole. TIFFs are read by window, and may be far larger."""
@@ -23,72 +27,224 @@ def check_size(source: Path | str, width: int, height: int, limit: int = MAX_PIX
 class Bands:
     source: Path | str
     pixels: Array
-    """(H, W, bands), colours in the order R, G, B. Floats hold NaN where there is no data."""
+    """(H, W, bands) as stored."""
     counts: Array | None = None
-    """The sensor counts behind a radiometric JPEG."""
-    white: float | None = None
-    """The value of white, where the whole map is known but `pixels` is one window."""
-    mask: bool | None = None
-    """Likewise, whether a fourth band is only a mask."""
+    """The sensor counts behind each pixel of a radiometric JPEG."""
+    counts_window: tuple[float, float, float, float] | None = None
+    """The part of the sensor that its picture shows: left, top, right and bottom in the sensor's pixels."""
+    valid: Array | None = None
+    """(H, W) bool: False where the file's no-data value or mask says that there is nothing."""
+    tags: Names = ()
+    """What the file calls its bands."""
+    encoding: Encoding = INFERRED
+    whole: "Bands | None" = None
+    """A sample of the map that this is a window of. What is inferred from it holds for every window."""
+    pixel_m: tuple[float, float] | None = None
+    """A pixel's width and height on the ground."""
 
-    @property
-    def last_is_mask(self) -> bool:
-        """Whether the band after the grey or the colours holds nothing but 0 and the largest value."""
-        if self.mask is not None or self.pixels.shape[2] not in (2, 4):
-            return bool(self.mask)
-        last = self.pixels[..., -1]
-        top = np.iinfo(last.dtype).max if last.dtype.kind in "iu" else 1
-        return self.pixels.shape[2] == 2 or all(
-            ((part == 0) | (part == 255) | (part == top)).all() for part in (last[::16, ::16], last)
-        )
+    @cached_property
+    def layout(self) -> Layout:
+        if self.whole:
+            return self.whole.layout
+        return layout_of(self.pixels, self.tags, self.encoding.bands, self.source)
 
     @property
     def has_infrared_band(self) -> bool:
-        return self.pixels.shape[2] == 4 and not self.last_is_mask
+        """Whether it holds both cameras."""
+        return self.layout.infrared is not None and bool(self.layout.colours)
+
+    @cached_property
+    def seen(self) -> Array | None:
+        """(H, W) bool: where there is data. None for everywhere."""
+        seen = self.valid
+        if self.layout.mask is not None:
+            opaque = self.pixels[..., self.layout.mask] > 0
+            # A picture that is transparent all over has a spare band rather than a mask.
+            if self.whole or opaque.any():
+                seen = opaque if seen is None else seen & opaque
+        return None if seen is None or seen.all() else seen
+
+    @cached_property
+    def white(self) -> float:
+        """The value of white in the colour bands."""
+        if self.whole:
+            return self.whole.white
+        if self.pixels.dtype == np.uint8:
+            return 255
+        colours = self._colours if self.seen is None else self._colours[self.seen][None]
+        if not (stated := self.encoding.white_level):
+            return max(white_level(colours), self.encoding.min_white_level)
+        if np.count_nonzero(colours > stated) > colours.size / 2:
+            raise InputError(self.source, f"most of its values lie above the stated white level, {stated:g}")
+        return stated
+
+    @cached_property
+    def _colours(self) -> Array:
+        """(H, W, 3) in the order R, G, B, or (H, W, 1) grey."""
+        chosen = self.layout.colours or [self.layout.infrared or 0]
+        if chosen == list(range(self.pixels.shape[2])):
+            return self.pixels
+        if chosen == [0, 1, 2] and self.pixels.dtype == np.uint8 and self.pixels.shape[2] == 4:
+            return cv2.cvtColor(self.pixels, cv2.COLOR_RGBA2RGB)
+        return self.pixels.take(chosen, axis=2)
+
+    @cached_property
+    def is_grey(self) -> bool:
+        """Whether its colour bands, apart from any infrared one, show no colour."""
+        if self.whole:
+            return self.whole.is_grey
+        colours = self._colours
+        if colours.shape[2] == 1:
+            return True
+        if colours.dtype != np.uint8:
+            colours = scale_reflectance(colours[::8, ::8], white_level(colours[::8, ::8]))
+        return palettes.is_grey(colours)
 
     @property
     def colourful(self) -> bool:
-        """More colour than compression gives a grey picture."""
-        if self.pixels.shape[2] < 3:
-            return False
-        sample = self.pixels[::8, ::8, :3].astype(np.float32)
-        chroma = np.nan_to_num(np.abs(np.diff(sample, axis=2)).sum(2))
-        return bool((chroma > 0.05 * white_level(self.pixels[::8, ::8, :3])).mean() > 0.1)
+        return not self.is_grey
 
-    @property
-    def false_colour(self) -> bool:
-        return self.counts is None and self.colourful
+    @cached_property
+    def palette(self) -> Palette | None:
+        """Of a false-colour picture that is used as the infrared image. None if it is grey, or has better to offer."""
+        if self.whole:
+            return self.whole.palette
+        if self.counts is not None or self.layout.infrared is not None or self.is_grey:
+            return None
+        picture, stated = self.visible(), self.encoding.palette
+        if self.seen is not None:
+            picture = in_rows(picture[self.seen])
+        if palette := palettes.identify(picture, stated):
+            return palette
+        if stated:
+            raise InputError(self.source, f"its colours are not those of the stated palette, {stated}")
+        raise InputError(
+            self.source,
+            "is in colour but follows no palette, like a photograph: are the two cameras swapped? If it is a thermal "
+            f"picture in which brighter is warmer, set the palette to '{palettes.BRIGHTNESS}'",
+        )
 
     def visible(self) -> Array:
-        self._check_count()
-        if self.pixels.dtype == np.uint8 and self.pixels.shape[2] == 4:
-            return cv2.cvtColor(self.pixels, cv2.COLOR_RGBA2RGB)
-        colours = self.pixels[..., :3] if self.pixels.shape[2] >= 3 else self.pixels[..., :1].repeat(3, axis=2)
-        return np.ascontiguousarray(scale_visible(colours, self.white))
+        """(H, W, 3) uint8 RGB, black where there is no data."""
+        colours = scale_reflectance(self._colours, self.white)
+        if colours.shape[2] == 1:
+            colours = cv2.cvtColor(colours, cv2.COLOR_GRAY2RGB)
+        if self.seen is not None:
+            colours = cv2.bitwise_and(colours, colours, mask=self.seen.astype(np.uint8))
+        return np.ascontiguousarray(colours)
 
     def infrared(self) -> Array:
-        self._check_count()
+        """(H, W), higher where it is warmer. No data is NaN; in 8 bits it is 0, and every other value is above."""
         if self.counts is not None:
             return self.counts
-        if self.has_infrared_band:
-            return np.ascontiguousarray(self.pixels[..., 3])
-        if self.pixels.shape[2] < 3:
-            grey = np.ascontiguousarray(self.pixels[..., 0])
-        elif self.pixels.dtype == np.uint8:
-            grey = cv2.cvtColor(np.ascontiguousarray(self.pixels[..., :3]), cv2.COLOR_RGB2GRAY)
-        else:
-            grey = self.pixels[..., :3].mean(2).astype(self.pixels.dtype)
-        if self.last_is_mask and not self.pixels[..., -1].all():
-            return np.where(self.pixels[..., -1] > 0, grey, np.float32("nan"))
-        return grey
+        values = self._infrared_as_stored()
+        if self.encoding.polarity == "black-hot":
+            values = inverted(values)
+        if self.seen is None:
+            return np.ascontiguousarray(values)
+        if values.dtype == np.uint8:
+            return np.maximum(values, 1) * self.seen
+        return np.where(self.seen, values.astype(np.float32), np.float32("nan"))
+
+    def _infrared_as_stored(self) -> Array:
+        if self.layout.infrared is not None and not self._is_translucent_grey:
+            return self.pixels[..., self.layout.infrared]
+        if self.palette:
+            return self.palette.undo(self.visible())
+        colours = self._colours
+        if colours.shape[2] == 1:
+            return colours[..., 0]
+        if colours.dtype == np.uint8:
+            return cv2.cvtColor(np.ascontiguousarray(colours), cv2.COLOR_RGB2GRAY)
+        return colours.mean(2).astype(colours.dtype)
+
+    @cached_property
+    def _is_translucent_grey(self) -> bool:
+        """Whether three equal bands hold the picture, and the fourth, which nothing names, only its opacity."""
+        if self.whole:
+            return self.whole._is_translucent_grey
+        if self.layout.names != ("red", "green", "blue", "infrared") or self.encoding.bands or not self.is_grey:
+            return False
+        # A grey visible picture with a real fourth band has detail in both. Opacity is even, or fades smoothly.
+        grey, fourth = (self.pixels[::4, :, band].astype(np.float32) for band in (0, 3))
+        return bool(_detail(fourth) < 0.5 * _detail(grey))
 
     def stacked(self) -> tuple[Array, Array]:
-        if not self.has_infrared_band:
-            count = self.pixels.shape[2]
-            held = "its fourth band is a mask (only 0 and 255)" if count == 4 else f"it has {count} band(s)"
-            raise InputError(self.source, f"is not R, G, B and infrared: {held}; give it as the visible image")
+        self.check_stacked()
         return self.visible(), self.infrared()
 
-    def _check_count(self) -> None:
-        if self.pixels.shape[2] > 4:
-            raise InputError(self.source, f"has {self.pixels.shape[2]} bands; keep only R, G, B and infrared")
+    def check_stacked(self) -> None:
+        if self.has_infrared_band:
+            return
+        count = self.pixels.shape[2]
+        held = "its fourth band is a mask" if count == 4 and self.layout.mask == 3 else f"it has {count} band(s)"
+        raise InputError(self.source, f"is not R, G, B and infrared: {held}; give it as the visible image")
+
+    @cached_property
+    def infrared_levels(self) -> tuple[float, float] | None:
+        """The median and spread for the thermal rule, where `infrared()` alone would give the wrong ones."""
+        if self.whole:
+            return self.whole.levels_of_map
+        if self.seen is None or self.pixels.dtype != np.uint8 or self.counts is not None:
+            return None
+        return self.levels_of_map
+
+    @cached_property
+    def levels_of_map(self) -> tuple[float, float]:
+        values = self.infrared()
+        return thermal.measure(values, zero_is_missing=values.dtype.kind != "f")
+
+    @cached_property
+    def infrared_white(self) -> float | None:
+        """The value of white, if the infrared band is reflected light of more than 8 bits."""
+        if self.whole:
+            return self.whole.infrared_white
+        band = self.layout.infrared
+        kind = "infrared" if band is None else self.layout.names[band]
+        if self.pixels.dtype == np.uint8 or kind == "thermal":
+            return None
+        values = self.infrared()
+        visible_white = self.white if self.has_infrared_band else None
+        if kind != "nir" and not is_reflectance(values, visible_white):
+            return None
+        return self.encoding.white_level or max(white_level(values), visible_white or 0)
+
+
+def pair_of(visible: Bands | None, infrared: Bands | None, stacked: Bands | None = None, id: str = "") -> Pair:
+    """The pair in these two images, or in the stacked one."""
+    if stacked:
+        stacked.check_stacked()
+        visible = infrared = stacked
+    given = [bands for bands in (visible, infrared) if bands]
+    first = given[0]
+    if (stated := first.encoding.bands) and not any(bands.layout.names[: len(stated)] == stated for bands in given):
+        count = first.pixels.shape[2]
+        raise InputError(first.source, f"has {count} band(s), but {len(stated)} are named: {','.join(stated)}")
+    width_m, height_m = first.pixel_m or (1, 1)
+    return Pair(
+        visible.visible() if visible else None,
+        infrared.infrared() if infrared else None,
+        id=id,
+        ground_m=(width_m * height_m) ** 0.5 if first.pixel_m else None,
+        infrared_levels=infrared.infrared_levels if infrared else None,
+        infrared_white=infrared.infrared_white if infrared else None,
+        pixel_aspect=height_m / width_m,
+        is_window=first.whole is not None,
+    )
+
+
+def inverted(infrared: Array) -> Array:
+    """Black-hot to white-hot."""
+    return np.invert(infrared) if infrared.dtype.kind == "u" else -infrared
+
+
+def _detail(plane: Array) -> float:
+    """The share of the pixels at which the slope changes."""
+    bends = np.abs(np.diff(plane, n=2, axis=1))
+    return np.count_nonzero(bends > 1 if np.nanmax(plane) > 2 else bends > 1e-3) / max(bends.size, 1)
+
+
+def in_rows(pixels: Array, width: int = 96) -> Array:
+    """A list of pixels, (N, bands), as an image in which neighbours stay side by side."""
+    width = max(1, min(width, len(pixels)))
+    return pixels[: len(pixels) // width * width].reshape(-1, width, pixels.shape[1])

@@ -2,6 +2,9 @@
 
 import io
 import os
+import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Union
 
@@ -9,16 +12,16 @@ import cv2
 import numpy as np
 
 from duskdet.errors import InputError
-from duskdet.io import files, radiometric
+from duskdet.io import digital_zoom, files, radiometric
 from duskdet.io.bands import Bands, check_size
-from duskdet.ops.preprocess import resize
-from duskdet.types import Array, Size, size_of
+from duskdet.types import INFERRED, Array, Encoding, Size, size_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 ImageLike = Union[str, os.PathLike[str], Array, "Image"]
 _MAX_BYTES = 2 << 30
+_MAX_STRAY_BYTES = 16
 _ORIENTATION_TAG = 274
 
 
@@ -34,35 +37,68 @@ def upright(pixels: Array, orientation: int) -> Array:
     """Apply an EXIF orientation."""
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
-    return pixels[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
 
 
-def read(path: Path) -> Bands:
+def read(path: Path, encoding: Encoding = INFERRED) -> Bands:
     if is_tiff(path):
         from duskdet.io.tiff import Tiff
 
-        with Tiff(path) as tiff:
+        with Tiff(path, encoding) as tiff:
             bands = tiff.read()
-        return Bands(path, upright(bands.pixels, tiff.orientation))
+        valid = None if bands.valid is None else upright(bands.valid, tiff.orientation)
+        return replace(bands, pixels=upright(bands.pixels, tiff.orientation), valid=valid)
 
     data = files.read_bytes(path, _MAX_BYTES)
     header, orientation = _header(io.BytesIO(data), path)
+    pixels = np.atleast_3d(_decode(data, header, path))
+    # Grey with alpha comes out of OpenCV as four bands, of which the last is no camera.
+    tags = (None, None, None, "mask") if header.mode in ("LA", "P") and pixels.shape[2] == 4 else ()
+    bands = Bands(path, upright(pixels, orientation), encoding=encoding, tags=tags)
+    if header.format != "JPEG":
+        return bands
+    try:
+        raw = radiometric.read(data, header.size)
+    except ValueError as error:
+        raise InputError(path, f"the FLIR raw data is damaged ({error})") from None
+    if raw is None:
+        return bands
+    window = digital_zoom.shown_window(raw.counts, pixels)
+    counts = digital_zoom.cut_out(raw.counts, window, size_of(pixels))
+    return replace(bands, counts=np.ascontiguousarray(upright(counts, orientation)), counts_window=window)
+
+
+def _decode(data: bytes, header: "Image", path: Path) -> Array:
+    """Grey, RGB or RGBA, as stored."""
+    is_plain_jpeg = header.format == "JPEG" and header.mode in ("L", "RGB")
+    if is_plain_jpeg and (pixels := _decode_jpeg(data, header, path)) is not None:
+        return pixels
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
         raise InputError(path, "the image is truncated or damaged")
-    if pixels.ndim == 3:
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
-    counts = None
-    if header.format == "JPEG":
-        try:
-            counts = radiometric.raw_counts(data, header.size)
-        except ValueError as error:
-            raise InputError(path, f"the FLIR raw data is damaged ({error})") from None
-        if counts is not None:
-            counts = np.ascontiguousarray(upright(resize(counts, size_of(pixels)), orientation))
-    # Grey with alpha comes out of OpenCV as four bands, of which the last is no camera.
-    mask = True if header.mode in ("LA", "P") and pixels.shape[2:] == (4,) else None
-    return Bands(path, np.atleast_3d(upright(pixels, orientation)), counts, mask=mask)
+    if pixels.ndim == 2:
+        return pixels
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+
+
+def _decode_jpeg(data: bytes, header: "Image", path: Path) -> Array | None:
+    """None if libjpeg objects to something that loses no pixels. Unlike OpenCV, this hears of damaged data."""
+    import simplejpeg  # type: ignore[import-untyped, unused-ignore]
+
+    try:
+        return simplejpeg.decode_jpeg(data, "GRAY" if header.mode == "L" else "RGB", strict=True)
+    except ValueError as error:
+        complaint = str(error)
+    # Some cameras pad their files. More than a little, in place of zeros, is picture data that was never reached.
+    if unused := re.search(r"(\d+) extraneous bytes before marker 0x(\w+)", complaint):
+        count, marker = int(unused[1]), bytes.fromhex(f"ff{unused[2]}")
+        if count <= _MAX_STRAY_BYTES or bytes(count) + marker in data:
+            return None
+    if complaint.startswith("Corrupt JPEG data"):
+        raise InputError(path, f"the image is truncated or damaged ({complaint.partition(': ')[2]})")
+    return None
 
 
 def displayed_size(path: Path) -> Size:
@@ -80,6 +116,20 @@ def displayed_size(path: Path) -> Size:
             raise InputError(path, (error.strerror or "cannot be read").lower()) from None
         width, height = header.size
     return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+
+
+def has_8_bits(path: Path) -> bool:
+    """From the header alone."""
+    if is_tiff(path):
+        from duskdet.io.tiff import Tiff
+
+        with Tiff(path) as tiff:
+            return bool(tiff.source.dtypes[0] == "uint8")
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(25)
+        deep_png = start.startswith(b"\x89PNG") and start[24:] == b"\x10"
+        return not deep_png and not start.startswith((b"P5", b"P6"))
+    return False
 
 
 def _header(file: BinaryIO, path: Path) -> tuple["Image", int]:
@@ -100,25 +150,22 @@ def _header(file: BinaryIO, path: Path) -> tuple["Image", int]:
         raise InputError(path, cause) from None
 
 
-def as_bands(image: ImageLike, role: str) -> Bands:
+def as_bands(image: ImageLike, source: str, encoding: Encoding = INFERRED) -> Bands:
+    """`source` names an image that is no file in messages."""
     if isinstance(image, str | os.PathLike):
-        return read(Path(image))
-    source = f"the {role} image"
+        return read(Path(image), encoding)
     if hasattr(image, "getexif"):
         from PIL import ImageOps
 
         turned = ImageOps.exif_transpose(image)  # type: ignore[arg-type]
         image = turned.convert("RGB") if turned.mode in ("P", "1", "CMYK", "YCbCr", "HSV") else turned
     pixels = np.asarray(image)
-    if (
-        pixels.ndim not in (2, 3)
-        or pixels.dtype.kind not in "iuf"
-        or not pixels.size
-        or np.atleast_3d(pixels).shape[2] > 4
-    ):
+    max_bands = max(5, len(encoding.bands or ()) + 1)
+    shaped = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] <= max_bands)
+    if not shaped or pixels.dtype.kind not in "iuf" or not pixels.size:
         raise InputError(source, f"must be numbers shaped (height, width[, 1 to 4]), not {pixels.dtype} {pixels.shape}")
     check_size(source, *size_of(pixels))
-    return Bands(source, np.atleast_3d(pixels))
+    return Bands(source, np.atleast_3d(pixels), encoding=encoding)
 
 
 def encode(rgb: Array, suffix: str = ".jpg", quality: int = 90) -> bytes:

@@ -1,97 +1,145 @@
-"""Pairs of TIFFs read by window, and their place on the earth."""
+"""Pairs of TIFFs on one grid, read whole or by window."""
 
 import threading
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
-from rasterio import warp
+from rasterio import Affine, warp
+from rasterio.enums import Resampling
 
 from duskdet.errors import InputError
+from duskdet.io.bands import Bands, check_size, pair_of
+from duskdet.io.georeference import WGS84 as WGS84
+from duskdet.io.georeference import Georeference as Georeference
 from duskdet.io.tiff import Tiff
-from duskdet.ops import boxes, thermal
-from duskdet.types import Array, Pair, PairFiles, Size, Window
+from duskdet.ops import boxes
+from duskdet.types import Array, Pair, PairFiles, Window
 
-_METRES_PER_DEGREE = 111_195
-WGS84 = "OGC:CRS84"
-
-
-@dataclass(frozen=True)
-class Georeference:
-    crs: Any
-    transform: Any
-
-    def to_lonlat(self, points: Array) -> Array:
-        """(..., 2) pixels to WGS 84 longitude and latitude."""
-        flat = points.reshape(-1, 2).astype(np.float64)
-        x, y = boxes.project(flat, np.reshape(tuple(self.transform), (3, 3))).T
-        return np.column_stack(warp.transform(self.crs, WGS84, x, y)).reshape(points.shape)
-
-    def to_pixels(self, points: Array, crs: str = WGS84) -> Array:
-        places = np.column_stack(warp.transform(crs, self.crs, points[:, 0], points[:, 1]))
-        return boxes.project(places, np.reshape(tuple(~self.transform), (3, 3)))
-
-    def ground_m(self, size: Size) -> float:
-        """Metres per pixel at the middle of the map, whatever the projection's own unit and distortion."""
-        middle, right, below = self.to_lonlat(np.array(size) / 2 + np.array([[0, 0], [1, 0], [0, 1]]))
-        steps = np.array([right - middle, below - middle]) * [np.cos(np.radians(middle[1])), 1]
-        return float(abs(np.linalg.det(steps)) ** 0.5 * _METRES_PER_DEGREE)
+_NORTH_UP = Affine.scale(0.5, -0.5)
+"""A grid that rasterio cannot mistake for the lack of one."""
+_ANY_PLANE = "EPSG:3857"
+"""GDAL resamples only between named systems. For two grids in the same plane, any will do."""
 
 
 class Map:
-    """The TIFFs of one pair on one grid: that of the visible or stacked file. Safe to read from several threads."""
+    """The TIFFs of one pair on one grid: that of the visible or stacked file. Safe to read from several threads.
+
+    A separate infrared file is laid over it by the pair's rig, or failing that by the coordinates of both.
+    """
 
     def __init__(self, files: PairFiles) -> None:
-        self._id = files.id
-        self._tiffs = {
-            role: Tiff(path) for role in ("stacked", "visible", "infrared") if (path := getattr(files, role))
-        }
+        self._files = files
         self._lock = threading.Lock()
-        first, *others = self._tiffs.values()
-        self.size = first.size
-        self.georeference = None
-        if all(tiff.georeferenced for tiff in self._tiffs.values()) or (first.georeferenced and self.on_one_grid):
-            if first.source.crs.is_geographic or first.source.crs.is_projected:
-                self.georeference = Georeference(first.source.crs, first.source.transform)
-            for other in (tiff for tiff in others if tiff.georeferenced):
-                _check_overlap(first, other)
-                other.resample_onto(first)
+        with ExitStack() as opening:
+            paths = {role: getattr(files, role) for role in ("stacked", "visible", "infrared")}
+            self._tiffs = {
+                role: opening.enter_context(Tiff(path, files.encoding)) for role, path in paths.items() if path
+            }
+            self._first, *others = self._tiffs.values()
+            self._second = others[0] if others else None
+            self.size, self.georeference = self._first.size, self._first.georeference
+            self.by_coordinates = not files.rigs and self._share_coordinates()
+            if self.by_coordinates and self._infrared_window((0, 0, *self.size)) is None:
+                raise InputError(others[0].path, f"covers none of the ground in {self._first.path}")
+            self._open = opening.pop_all()
 
     def close(self) -> None:
-        for tiff in self._tiffs.values():
-            tiff.close()
+        self._open.close()
 
     @property
     def on_one_grid(self) -> bool:
         return all(tiff.size == self.size for tiff in self._tiffs.values())
 
-    @cached_property
+    @property
     def ground_m(self) -> float | None:
-        return self.georeference.ground_m(self.size) if self.georeference else None
+        """Metres per pixel: the side of a square as large as one."""
+        pixel_m = self._first.pixel_m
+        return (pixel_m[0] * pixel_m[1]) ** 0.5 if pixel_m else None
 
-    @cached_property
-    def _infrared_levels(self) -> tuple[float, float]:
-        tiff = self._tiffs.get("stacked") or self._tiffs.get("infrared")
-        return thermal.measure(tiff.sample.infrared()) if tiff else (0, 1)
+    def _share_coordinates(self) -> bool:
+        ours, theirs = self.georeference, self._second and self._second.georeference
+        if not ours or not theirs:
+            return False
+        if ours.on_earth == theirs.on_earth or ours.crs is None or theirs.crs is None:
+            return True
+        raise InputError(self._files.paths[1], f"cannot be laid over {self._first.path}: only one has a local grid")
 
     def read(self, window: Window | None = None) -> Pair:
+        return self.read_with_bands(window)[0]
+
+    def read_with_bands(self, window: Window | None = None) -> tuple[Pair, dict[str, Bands]]:
+        """The pair, and what it was made from."""
+        second = self._second
+        same_grid = second is None or (self.on_one_grid and second.georeference == self.georeference)
+        resampled = bool(self._files.rigs) or (self.by_coordinates and not same_grid)
         with self._lock:
-            bands = {role: tiff.read(window) for role, tiff in self._tiffs.items()}
-            levels = self._infrared_levels if window else None
-            ground_m = self.ground_m
-        visible: Array | None
-        infrared: Array | None
-        if "stacked" in bands:
-            visible, infrared = bands["stacked"].stacked()
+            bands = {
+                role: tiff.read(window) for role, tiff in self._tiffs.items() if not (resampled and tiff is second)
+            }
+            if second and resampled:
+                window = window or (0, 0, *self.size)
+                needed = self._infrared_window(window) or (0, 0, 1, 1)
+                check_size(second.path, needed[2] - needed[0], needed[3] - needed[1])
+                bands["infrared"] = second.read(needed)
+        # Bands, masks and palettes are made out on the infrared file's own pixels, before any are mixed.
+        pair = pair_of(bands.get("visible"), bands.get("infrared"), bands.get("stacked"), self._files.id)
+        if window and resampled:
+            pair = self._resampled(pair, window, needed)
+        return pair, bands
+
+    def _infrared_pixels(self, points: Array) -> Array:
+        """(N, 2) pixels of the map to pixels of the infrared file."""
+        if self._files.rigs:
+            return boxes.project(points, np.linalg.inv(self._files.rigs[0]))
+        ours, theirs = self.georeference, self._second and self._second.georeference
+        assert ours and theirs
+        return theirs.to_pixels(ours.to_map(points), ours.crs or theirs.crs)
+
+    def _infrared_window(self, window: Window) -> Window | None:
+        """The part of the infrared file that this window needs. None if it needs none."""
+        assert self._second
+        points = self._infrared_pixels(_lattice(window))
+        points = points[np.isfinite(points).all(1)]
+        if not len(points):
+            return None
+        left, top = np.maximum(np.floor(points.min(0)) - 2, 0).astype(int).tolist()
+        right, bottom = np.minimum(np.ceil(points.max(0)) + 2, self._second.size).astype(int).tolist()
+        return (left, top, right, bottom) if right - left > 2 and bottom - top > 2 else None
+
+    def _resampled(self, pair: Pair, window: Window, needed: Window) -> Pair:
+        assert pair.infrared is not None
+        if pair.infrared.dtype == np.uint8:
+            values, no_data = pair.infrared, 0.0
         else:
-            visible = bands["visible"].visible() if "visible" in bands else None
-            infrared = bands["infrared"].infrared() if "infrared" in bands else None
-        return Pair(visible, infrared, id=self._id, ground_m=ground_m, infrared_levels=levels)
+            values, no_data = pair.infrared.astype(np.float32), np.nan
+            if pair.infrared.dtype.kind != "f":
+                values[values == 0] = np.nan
+        placed = np.full(pair.size[::-1], no_data, values.dtype)
+        grids = self._grids(window, needed)
+        warp.reproject(values, placed, src_nodata=no_data, dst_nodata=no_data, resampling=Resampling.bilinear, **grids)
+        return replace(pair, infrared=placed)
+
+    def _grids(self, window: Window, needed: Window) -> dict[str, object]:
+        """The arguments that tell GDAL where the part of the infrared file and the window of the map lie."""
+        assert self._second
+        ours, theirs = self.georeference, self._second.georeference
+        if self.by_coordinates and ours and theirs and ours.on_earth and theirs.on_earth and ours.crs != theirs.crs:
+            source_crs, source, target_crs, target = theirs.crs, theirs.transform, ours.crs, ours.transform
+        else:
+            lattice = _lattice(window)
+            known = np.column_stack([lattice, np.ones(len(lattice))])
+            to_infrared = np.linalg.lstsq(known, self._infrared_pixels(lattice))[0]
+            source_crs = target_crs = _ANY_PLANE
+            source, target = _NORTH_UP * ~Affine(*to_infrared.T.ravel()), _NORTH_UP
+        return {
+            "src_crs": source_crs,
+            "src_transform": source * Affine.translation(*needed[:2]),
+            "dst_crs": target_crs,
+            "dst_transform": target * Affine.translation(*window[:2]),
+        }
 
 
-def _check_overlap(first: Tiff, other: Tiff) -> None:
-    theirs = np.reshape(warp.transform_bounds(other.source.crs, first.source.crs, *other.source.bounds), (2, 2))
-    ours = np.reshape(first.source.bounds, (2, 2))
-    if (np.minimum(ours.max(0), theirs.max(0)) <= np.maximum(ours.min(0), theirs.min(0))).any():
-        raise InputError(other.path, f"covers none of the ground in {first.path}")
+def _lattice(window: Window) -> Array:
+    left, top, right, bottom = window
+    return np.stack(np.meshgrid(np.linspace(left, right, 9), np.linspace(top, bottom, 9)), axis=-1).reshape(-1, 2)

@@ -1,4 +1,4 @@
-"""One TIFF in any band layout, read whole or by window, and optionally resampled onto another's grid."""
+"""One TIFF in any band layout, read whole or by window."""
 
 import struct
 import warnings
@@ -12,39 +12,42 @@ from typing import Any, Self
 import cv2
 import numpy as np
 import rasterio
-from rasterio.enums import ColorInterp, Resampling
+from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.vrt import WarpedVRT
 
 from duskdet.errors import InputError
-from duskdet.io.bands import Bands, check_size
-from duskdet.ops.visible import white_level
-from duskdet.types import Array, Size, Window
+from duskdet.io.band_layout import Names, band_name
+from duskdet.io.bands import MAX_PIXELS, Bands, check_size, in_rows
+from duskdet.io.georeference import Georeference, georeference_of
+from duskdet.types import INFERRED, Array, Encoding, Size, Window
 
 MAX_MAP_PIXELS = 100_000_000_000
-_SAMPLE_SIDE = 96
+MAX_BANDS = 16
+_PATCH_SIDE, _PATCHES_ACROSS, _MIN_PATCHES = 96, 6, 6
+_ROW_STEP, _MAX_SAMPLED_PIXELS = 32, 1 << 19
 
 # Most TIFFs are plain pictures. The filter is global because `catch_warnings` is not safe across threads.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
 class Tiff:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._open = ExitStack()
-        with self._reading():
-            # Naming the driver keeps a disguised virtual raster from pointing GDAL at other files or hosts.
+    def __init__(self, path: Path, encoding: Encoding = INFERRED) -> None:
+        self.path, self._encoding = path, encoding
+        with ExitStack() as self._open, self._reading():
             self.source = self._page(path.resolve())
             check_size(path, *self.size, MAX_MAP_PIXELS)
             names = self.source.subdatasets if self.source.count == 1 else []
-            pages = [self._page(name) for name in names[:5]]
-        self._pages = [page for page in pages if page.shape == self.source.shape] or [self.source]
-        if sum(page.count for page in self._pages) > 4 or "complex" in self.source.dtypes[0]:
-            self.close()
-            raise InputError(path, "has more than four bands or pages; keep only R, G, B and infrared")
-        self._fill = self.source.nodata
+            pages = [self._page(name) for name in names[: MAX_BANDS + 1]]
+            self._pages = [page for page in pages if page.shape == self.source.shape] or [self.source]
+            self._count = sum(page.count for page in self._pages)
+            if self._count > MAX_BANDS:
+                raise InputError(path, f"has more than {MAX_BANDS} bands or pages; keep only R, G, B and infrared")
+            if "complex" in self.source.dtypes[0]:
+                raise InputError(path, "holds complex numbers, not a picture")
+            self._open = self._open.pop_all()
 
     def _page(self, name: Path | str) -> Any:
+        # Naming the driver keeps a disguised virtual raster from pointing GDAL at other files or hosts.
         page = rasterio.open(name, driver="GTiff")
         self._open.callback(page.close)
         return page
@@ -71,11 +74,15 @@ class Tiff:
     def size(self) -> Size:
         return self.source.width, self.source.height
 
-    @property
-    def georeferenced(self) -> bool:
-        return self.source.crs is not None and not self.source.transform.is_identity
+    @cached_property
+    def georeference(self) -> Georeference | None:
+        return georeference_of(self.source, self.path)
 
-    @property
+    @cached_property
+    def pixel_m(self) -> tuple[float, float] | None:
+        return self.georeference.pixel_m(self.size) if self.georeference else None
+
+    @cached_property
     def orientation(self) -> int:
         from PIL import Image
 
@@ -87,55 +94,100 @@ class Tiff:
         except (OSError, SyntaxError, ValueError, TypeError, struct.error):
             return 1
 
-    def resample_onto(self, other: "Tiff") -> None:
-        """From now on, windows are those of `other`, matched by their coordinates."""
-        grid = {key: getattr(other.source, key) for key in ("crs", "transform", "width", "height")}
-        if all(getattr(self.source, key) == value for key, value in grid.items()):
-            return
-        byte = self.source.dtypes[0] == "uint8"
-        fill = {"nodata": self._fill or 0} if byte else {"nodata": np.nan, "dtype": "float32"}
-        with self._reading():
-            self._pages = [WarpedVRT(page, resampling=Resampling.bilinear, **grid, **fill) for page in self._pages]
-        for page in self._pages:
-            self._open.callback(page.close)
-        self.source, self._fill = self._pages[0], fill["nodata"]
+    @cached_property
+    def _white_is_zero(self) -> bool:
+        return self.source.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES"
+
+    @cached_property
+    def _colour_table(self) -> Array | None:
+        if self.source.colorinterp[0] != ColorInterp.palette:
+            return None
+        colours = self.source.colormap(1)
+        if self._white_is_zero and len(colours) > 2:
+            return None
+        return np.array([colours[index][:3] for index in range(len(colours))], np.uint8)
+
+    @cached_property
+    def _tags(self) -> Names:
+        """Descriptions if there are any, since writers fill in colour tags whatever the bands hold."""
+        if len(self._pages) > 1 or self._colour_table is not None:
+            return ()
+        described = [band_name(text) for text in self.source.descriptions]
+        tagged = [band_name(meaning.name) for meaning in self.source.colorinterp]
+        if self._count == 4 and tagged[3] == "mask":
+            tagged[3] = None
+        usable = [None if tag == "grey" or tag in described else tag for tag in tagged]
+        return [description or tag for description, tag in zip(described, usable, strict=True)]
 
     def read(self, window: Window | None = None) -> Bands:
         if window is None:
-            check_size(self.path, *self.size)
-            return Bands(self.path, self._pixels((0, 0, *self.size)))
-        return replace(self.sample, pixels=self._pixels(window))
+            check_size(self.path, *self.size, MAX_PIXELS * 5 // max(self._count, 5))
+            return self._bands((0, 0, *self.size))
+        return replace(self._bands(window), whole=self.sample)
 
     @cached_property
     def sample(self) -> Bands:
-        """Patches from all over the image, stacked, with what holds for the whole of it."""
+        """Pixels with data from all over the image, from which to infer what holds for the whole of it."""
         width, height = self.size
-        across, down = min(_SAMPLE_SIDE, width), min(_SAMPLE_SIDE, height)
-        patches: list[Array] = []
-        # A map may be mostly empty, so the grid is made finer until it meets data.
-        for count in (6, 24):
-            lefts, tops = (
-                np.linspace(0, free, count + 2).astype(int)[1:-1] for free in (width - across, height - down)
-            )
-            patches = [self._pixels((left, top, left + across, top + down)) for top in tops for left in lefts]
-            if filled := [patch for patch in patches if np.nan_to_num(patch[..., :3]).any()]:
-                patches = filled
-                break
-        bands = Bands(self.path, np.concatenate(patches))
-        mask = bands.last_is_mask if filled else self.source.colorinterp[-1] == ColorInterp.alpha
-        return replace(bands, white=white_level(bands.pixels[..., :3]), mask=mask)
+        across, down = min(_PATCH_SIDE, width), min(_PATCH_SIDE, height)
+        lefts = np.linspace(0, width - across, _PATCHES_ACROSS + 2).astype(int)[1:-1]
+        tops = np.linspace(0, height - down, _PATCHES_ACROSS + 2).astype(int)[1:-1]
+        patches = [self._bands((left, top, left + across, top + down)) for top in tops for left in lefts]
+        parts = [part for patch in patches if len(part := _with_data(patch))]
+        if len(parts) < _MIN_PATCHES:
+            parts += self._from_rows()
+        if not parts:
+            return patches[0]
+        return replace(patches[0], pixels=in_rows(np.concatenate(parts), across), valid=None)
 
-    def _pixels(self, window: Window) -> Array:
+    def _from_rows(self) -> list[Array]:
+        """A map that is mostly empty is searched row by row, which misses no patch that could hold an object."""
+        width, height = self.size
+        parts: list[Array] = []
+        step = _ROW_STEP
+        for top in range(0, height, _ROW_STEP):
+            if top % step == 0 and len(part := _with_data(self._bands((0, top, width, top + 1)))):
+                parts.append(part)
+                if len(parts) > 1 and sum(map(len, parts)) > _MAX_SAMPLED_PIXELS:
+                    parts, step = parts[::2], 2 * step
+        return parts
+
+    def _bands(self, window: Window) -> Bands:
         left, top, right, bottom = window
+        part = (top, bottom), (left, right)
         with self._reading():
-            planes = [plane for page in self._pages for plane in page.read(window=((top, bottom), (left, right)))]
-            if self.source.colorinterp[0] == ColorInterp.palette:
-                colours = self.source.colormap(1)
-                return np.array([colours[index][:3] for index in range(len(colours))], np.uint8)[planes[0]]
-        # NumPy moves interleaved bytes one at a time, which would take longer than the network.
-        pixels = np.atleast_3d(cv2.merge(planes)) if planes[0].dtype == np.uint8 else np.stack(planes, axis=-1)
-        if self._fill is not None and (missing := (pixels == self._fill).all(2)).any():
-            if pixels.dtype != np.uint8:
-                pixels = pixels.astype(np.float32)
-            pixels[missing] = 0 if pixels.dtype == np.uint8 else np.nan
-        return pixels
+            planes = [plane for page in self._pages for plane in page.read(window=part)]
+            has_mask = self.source.mask_flag_enums[0] == [MaskFlags.per_dataset]
+            valid = self.source.read_masks(1, window=part) > 0 if has_mask else None
+            if self.source.nodata is not None:
+                filled = np.logical_or.reduce([plane != self.source.nodata for plane in planes])
+                valid = filled if valid is None else valid & filled
+            if self._colour_table is not None:
+                pixels = self._colour_table[planes[0]]
+            else:
+                if self._white_is_zero:
+                    planes[0] = self._right_way_up(planes[0])
+                pixels = _interleaved(planes)
+            return Bands(self.path, pixels, valid=valid, tags=self._tags, encoding=self._encoding, pixel_m=self.pixel_m)
+
+    def _right_way_up(self, plane: Array) -> Array:
+        if plane.dtype.kind != "u":
+            return -plane
+        bits = int(self.source.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8 * plane.itemsize))
+        return 2**bits - 1 - plane
+
+
+def _interleaved(planes: list[Array]) -> Array:
+    # NumPy moves interleaved bytes one at a time, which would take longer than the network.
+    return np.atleast_3d(cv2.merge(planes)) if planes[0].dtype == np.uint8 else np.stack(planes, axis=-1)
+
+
+def _with_data(bands: Bands) -> Array:
+    """(N, bands): its pixels, less those that are masked, zero, or the same all over as filling is."""
+    pixels = bands.pixels.reshape(-1, bands.pixels.shape[2])
+    kept = np.logical_or.reduce([(band > 0) | (band < 0) for band in pixels.T])
+    if bands.valid is not None:
+        kept &= bands.valid.ravel()
+    if not kept.any() or (pixels[kept] == pixels[kept.argmax()]).all():
+        return pixels[:0]
+    return pixels[kept]

@@ -8,8 +8,9 @@ import numpy as np
 
 from duskdet.errors import InputError
 from duskdet.ops import boxes, thermal
-from duskdet.spec import ModelSpec
-from duskdet.types import BANDS, CAMERAS, Array, Camera, Detections, Pair, Size, Window, size_of
+from duskdet.ops.visible import scale_reflectance
+from duskdet.spec import ModelSpec, ThermalRule
+from duskdet.types import BANDS, Array, Camera, Detections, Pair, Size, Window, size_of
 
 PYRAMID_STEP = 4
 _MAX_ENLARGEMENT = 4
@@ -48,12 +49,19 @@ def scale_for(spec: ModelSpec, size: Size, ground_m: float | None, source: Path 
     """Network pixels per image pixel."""
     if spec.fit:
         return spec.fit / max(size)
-    coarser = ground_m / spec.ground_m if ground_m and spec.ground_m else 1
+    if not ground_m or not spec.ground_m:
+        return spec.pixel_scale
+    coarser = ground_m / spec.ground_m
     if not 1 / 64 <= coarser <= _MAX_ENLARGEMENT:
         raise InputError(
             source, f"has pixels of {ground_m:.3g} m, too far from the {spec.ground_m:.3g} m that the model knows"
         )
-    return spec.pixel_scale * (1 if 0.9 < coarser < 1.1 else coarser)
+    return spec.pixel_scale if _nearly_one(coarser) else spec.pixel_scale * coarser
+
+
+def _nearly_one(factor: float) -> bool:
+    """Whether resampling by this factor would blur more than it helps."""
+    return 0.9 < factor < 1.1
 
 
 def resize(pixels: Array, size: Size) -> Array:
@@ -78,13 +86,17 @@ def stretch(source: Size, target: Size) -> Array:
     return np.diag([target[0] / source[0], target[1] / source[1], 1.0])
 
 
+def translation(x: float, y: float) -> Array:
+    return np.array([[1.0, 0, x], [0, 1, y], [0, 0, 1]])
+
+
 def warp(pixels: Array, homography: Array, size: Size) -> Array:
     """Resample through a homography between corner-based coordinates, without aliasing. Outside is 0."""
     zoom = abs(np.linalg.det(homography[:2, :2] / homography[2, 2])) ** 0.5
     if zoom < 0.7:
         smaller = scaled_size(size_of(pixels), zoom)
         homography, pixels = homography @ stretch(smaller, size_of(pixels)), resize(pixels, smaller)
-    half = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+    half = translation(0.5, 0.5)
     return cv2.warpPerspective(pixels, np.linalg.inv(half) @ homography @ half, size)
 
 
@@ -102,32 +114,30 @@ def _joint_extent(pair: Pair) -> Window:
 
 def prepare(pair: Pair, spec: ModelSpec, zoom: float = 1) -> Canvas:
     """The canvas for a model; `zoom` enlarges it beyond the model's scale."""
-    visible, infrared, rig = pair.visible, pair.infrared, pair.infrared_to_visible
-    extent = pair.content or (0, 0, *pair.size)
-    if visible is None or infrared is None:
-        rig = None
+    images = {camera: pixels for camera in spec.cameras if (pixels := getattr(pair, camera)) is not None}
+    rig = None if pair.visible is None or pair.infrared is None else pair.infrared_to_visible
     if rig is not None:
         extent = _joint_extent(pair)
     elif pair.content:
-        within = np.s_[extent[1] : extent[3], extent[0] : extent[2]]
-        visible, infrared = (None if pixels is None else pixels[within] for pixels in (visible, infrared))
+        left, top, right, bottom = extent = pair.content
+        images = {camera: pixels[top:bottom, left:right] for camera, pixels in images.items()}
+    else:
+        extent = (0, 0, *pair.size)
 
-    seen = dict(zip(CAMERAS, (visible, infrared), strict=True))
-    images = {camera: pixels for camera, pixels in seen.items() if pixels is not None and camera in spec.cameras}
     # A window of a map may well be plain, so only whole images are judged.
-    judged = {} if pair.infrared_levels else images
+    judged = {} if pair.is_window else images
     faults = tuple((camera, fault) for camera, pixels in judged.items() if (fault := thermal.fault(pixels)))
     for camera, _ in faults:
         del images[camera]
     if "infrared" in images:
-        images["infrared"] = thermal.scale_infrared(images["infrared"], spec.thermal, pair.infrared_levels)
+        images["infrared"] = _infrared_bytes(images["infrared"], pair, spec.thermal)
 
     covered = extent[2] - extent[0], extent[3] - extent[1]
-    size = scaled_size(covered, zoom * scale_for(spec, covered, pair.ground_m))
+    size = _canvas_size(covered, zoom * scale_for(spec, covered, pair.ground_m), 1 if spec.fit else pair.pixel_aspect)
     if rig is None:
         placed = {camera: resize(pixels, size) for camera, pixels in images.items()}
     else:
-        to_canvas = stretch(covered, size) @ np.array([[1, 0, -extent[0]], [0, 1, -extent[1]], [0, 0, 1]])
+        to_canvas = stretch(covered, size) @ translation(-extent[0], -extent[1])
         routes = {"visible": to_canvas, "infrared": to_canvas @ rig}
         placed = {camera: warp(pixels, routes[camera], size) for camera, pixels in images.items()}
 
@@ -137,6 +147,20 @@ def prepare(pair: Pair, spec: ModelSpec, zoom: float = 1) -> Canvas:
         stack = np.zeros((size[1], size[0], 4), np.uint8)
     stack[..., 3] = placed.get("infrared", 0)
     return Canvas(stack, extent, faults)
+
+
+def _infrared_bytes(infrared: Array, pair: Pair, rule: ThermalRule) -> Array:
+    if getattr(rule, "scale_reflectance", False) and pair.infrared_white:
+        return scale_reflectance(infrared, pair.infrared_white)
+    return thermal.scale_infrared(infrared, rule, pair.infrared_levels)
+
+
+def _canvas_size(covered: Size, scale: float, pixel_aspect: float) -> Size:
+    """With pixels that are square on the ground."""
+    if _nearly_one(pixel_aspect):
+        return scaled_size(covered, scale)
+    taller = pixel_aspect**0.5
+    return scaled_size(covered, scale / taller)[0], scaled_size(covered, scale * taller)[1]
 
 
 def level_range(spec: ModelSpec, level: int) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Pixel values to the 8 bits that a network sees, and telling a dead camera from a quiet scene."""
+"""Infrared values to the 8 bits that a network sees, and telling a dead camera from a quiet scene."""
 
 import cv2
 import numpy as np
@@ -10,31 +10,82 @@ _NOISE_SPREADS = 24
 """The spread is at least this many times the noise, so that a flat scene stays flat."""
 _MIN_COUNTS = 12
 _BYTE_VALUES = np.arange(256, dtype=np.float32)
+_DARK = 8
+_JPEG_RIPPLE = 2
 
 
 def _sample_step(pixels: Array) -> int:
     return max(1, int((pixels.shape[0] * pixels.shape[1] / 3000) ** 0.5))
 
 
-def measure(infrared: Array) -> tuple[float, float]:
-    """Median and spread (2nd to 98th percentile) from a grid of pixels. A few hot or dead ones move neither."""
+def measure(infrared: Array, zero_is_missing: bool = False) -> tuple[float, float]:
+    """Median and spread (2nd to 98th percentile) from a grid of pixels.
+
+    A few hot or dead pixels move neither. Nor does the filling of parts that the camera did not see.
+    """
     step = _sample_step(infrared)
-    values = infrared[::step, ::step].astype(np.float32)
-    beside = infrared[::step, 1::step]
-    noise = np.sort(np.abs(values[:, : beside.shape[1]] - beside), axis=None)
-    values = np.sort(values, axis=None)
-    least = float(_MIN_COUNTS)
-    if infrared.dtype.kind == "f":
-        values, noise = values[np.isfinite(values)], noise[np.isfinite(noise)]
-        least = 1e-4 * float(np.abs(values).mean() if len(values) else 0) + 1e-12
-    if not len(values):
+    grid = infrared[::step, ::step].astype(np.float32)
+    if zero_is_missing:
+        grid[grid == 0] = np.nan
+    values = _sorted_numbers(grid)
+    if len(values) and (filling := _filling(grid, values, infrared.dtype)) is not None:
+        grid[filling] = np.nan
+        values = _sorted_numbers(grid)
+    if not (count := len(values)):
         return 0.0, 1.0
-    count = len(values)
+    median = float(values[count // 2])
+
+    beside = infrared[::step, 1::step]
+    noise = _sorted_numbers(np.abs(grid[:, : beside.shape[1]] - beside))
     # The mean of the smaller steps, unlike their median, does not jump with the rounding of the values.
     quiet = noise[: max(1, len(noise) * 3 // 4)]
     grain = 1.4 * float(quiet.sum()) / max(len(quiet), 1)
-    spread = max(float(values[count * 49 // 50] - values[count // 50]), _NOISE_SPREADS * grain, least)
-    return float(values[count // 2]), spread
+    min_spread = 1e-4 * abs(median) + 1e-12 if infrared.dtype.kind == "f" else _MIN_COUNTS
+    return median, max(float(values[count * 49 // 50] - values[count // 50]), _NOISE_SPREADS * grain, min_spread)
+
+
+def _sorted_numbers(grid: Array) -> Array:
+    values = np.sort(grid, axis=None)
+    if len(values) and -np.inf < values[0] <= values[-1] < np.inf:
+        return values
+    return values[np.isfinite(values)]
+
+
+def _filling(grid: Array, values: Array, dtype: np.dtype[np.generic]) -> Array | None:
+    """Where the grid holds no measurement, though the file does not say so. `values` are its numbers, sorted."""
+    ripple = _JPEG_RIPPLE if dtype == np.uint8 else 0
+    edge = len(values) // 100
+    for end, inward in ((values[0], values[edge]), (values[-1], values[-1 - edge])):
+        if abs(inward - end) > ripple:
+            continue
+        at_end = np.abs(grid - end) <= ripple
+        if dtype != np.uint8 and _is_far_off(float(end), values):
+            return at_end
+        black_or_white = abs(end) <= ripple or (dtype == np.uint8 and end >= 255 - ripple)
+        if black_or_white and (bars := _bars(at_end)) is not None:
+            return bars
+    return None
+
+
+def _is_far_off(value: float, values: Array) -> bool:
+    """Whether a gap wider than the range of the scene lies between it and the other values, as with 0 among counts."""
+    scene = values[values != value]
+    if len(scene) < len(values) / 20:
+        return False
+    low, high = float(scene[len(scene) // 200]), float(scene[-1 - len(scene) // 200])
+    return low < high and max(low - value, value - high) > high - low
+
+
+def _bars(blank: Array) -> Array | None:
+    """Whole rows and columns that are blank, if they end as sharply as bars do and a cold sky does not."""
+    rows, columns = blank.all(axis=1, keepdims=True), blank.all(axis=0, keepdims=True)
+    if not (rows.any() or columns.any()):
+        return None
+    bars = np.asarray(rows | columns)
+    if bars.mean() > 0.7:
+        return None
+    bordering = (cv2.dilate(bars.view(np.uint8), np.ones((3, 3), np.uint8)) > 0) & ~bars
+    return bars if blank[bordering].mean() < 0.3 else None
 
 
 def scale_infrared(infrared: Array, rule: ThermalRule, levels: tuple[float, float] | None = None) -> Array:
@@ -44,7 +95,8 @@ def scale_infrared(infrared: Array, rule: ThermalRule, levels: tuple[float, floa
         return infrared
     median, spread = levels or measure(infrared)
     values = _BYTE_VALUES if eight_bit else infrared.astype(np.float32)
-    scaled = np.arcsinh((values - median) * (2 / spread)) * rule.gain + (rule.level + 0.5)
+    with np.errstate(over="ignore"):
+        scaled = np.arcsinh((values - median) * (2 / spread)) * rule.gain + (rule.level + 0.5)
     scaled = np.minimum(np.maximum(scaled, 1), 255)
     if infrared.dtype.kind == "f":
         scaled[~np.isfinite(values)] = 0
@@ -57,17 +109,27 @@ def scale_infrared(infrared: Array, rule: ThermalRule, levels: tuple[float, floa
 def fault(pixels: Array) -> str | None:
     """'black', 'saturated' or 'blank' if the whole image shows nothing. One small target makes it a picture."""
     step = 4 * _sample_step(pixels)
-    # The coarse look clears nearly every image in microseconds.
-    return _fault(pixels) if _fault(pixels[::step, ::step]) else None
+    # The coarse grid clears nearly every image in microseconds.
+    if not _narrow_range(pixels[::step, ::step]):
+        return None
+    cause = _narrow_range(pixels)
+    return None if cause == "black" and pixels.ndim == 2 and _shows_a_scene(pixels) else cause
 
 
-def _fault(pixels: Array) -> str | None:
+def _narrow_range(pixels: Array) -> str | None:
     if pixels.dtype.kind == "f":
         pixels = pixels[np.isfinite(pixels)]
         return "blank" if not pixels.size or pixels.min() == pixels.max() else None
     low, high = int(pixels.min()), int(pixels.max())
-    if high <= 8:
+    if high <= _DARK:
         return "black"
-    if low >= np.iinfo(pixels.dtype).max - 8:
+    if low >= np.iinfo(pixels.dtype).max - _DARK:
         return "saturated"
     return "blank" if high - low <= 1 else None
+
+
+def _shows_a_scene(infrared: Array) -> bool:
+    """Whether patches differ by more than noise explains. Small values may be whole degrees on a cold day."""
+    values = infrared.astype(np.float32)
+    noise = np.abs(np.diff(values, axis=1)).sum() / values.size
+    return bool(np.ptp(cv2.blur(values, (5, 5))) > max(2, 4 * noise))

@@ -2,8 +2,30 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from duskdet.types.basics import Array, Size, Window, size_of
+
+Polarity = Literal["white-hot", "black-hot"]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How an image's values are to be understood. Whatever is None is inferred from the pixels."""
+
+    bands: tuple[str, ...] | None = None
+    """The name of each band of a file, in its order."""
+    white_level: float | None = None
+    """The value of white in a visible image of more than 8 bits."""
+    palette: str | None = None
+    """Of a false-colour infrared picture."""
+    polarity: Polarity | None = None
+    min_white_level: float = 0
+    """The white level of the other images of the folder, which a dark one does not reach."""
+
+
+INFERRED = Encoding()
+"""Nothing is stated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +43,15 @@ class Pair:
     content: Window | None = None
     """The part inside a blank border, if there is one."""
     ground_m: float | None = None
-    """Metres per pixel, on a map."""
+    """Metres of ground per pixel, where that is known. A model that was trained at another resolution rescales."""
     infrared_levels: tuple[float, float] | None = None
-    """Median and spread of the whole map that this pair is a window of."""
+    """Median and spread of the infrared values, if it is a window of a map or has a mask. Then 0 is no data."""
+    infrared_white: float | None = None
+    """The value of white, if the infrared image is a reflectance of more than 8 bits and not a thermal image."""
+    pixel_aspect: float = 1
+    """A pixel's height on the ground over its width. It is 2 at 60 degrees north on a map in degrees."""
+    is_window: bool = False
+    """Whether it is a part of a map."""
 
     @property
     def size(self) -> Size:
@@ -45,6 +73,9 @@ class PairFiles:
     """Homographies that may apply. Of several, each pair takes the one that fits it best."""
     window: Window | None = None
     """The part to read, of a map."""
+    encoding: Encoding = INFERRED
+    ground_m: float | None = None
+    """Metres of ground per pixel, from a caller that knows it. A map knows its own."""
 
     @property
     def paths(self) -> list[Path]:

@@ -134,8 +134,12 @@ def _restored(text: str) -> PairInfo:
 
 
 def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.sha256(file.read(_DIGESTED_BYTES) + str(path.stat().st_size).encode()).hexdigest()[:12]
+    try:
+        with path.open("rb") as file:
+            start = file.read(_DIGESTED_BYTES)
+    except OSError as error:
+        raise InputError(path, (error.strerror or "cannot be read").lower()) from None
+    return hashlib.sha256(start + str(path.stat().st_size).encode()).hexdigest()[:12]
 
 
 def _read(files: PairFiles) -> PairInfo:
@@ -146,6 +150,9 @@ def _read(files: PairFiles) -> PairInfo:
         info.notices.append((severity, index, error.cause))
 
     try:
+        digests = [_digest(path) for path in files.paths]
+        if len(set(digests)) < len(digests) and files.path.stat().st_size:
+            raise InputError(files.paths[1], f"is the same file as {files.path.name} of the other camera")
         if opened := pairs.open_map(files):
             with closing(opened):
                 corner = 0, 0, min(256, opened.size[0]), min(256, opened.size[1])
@@ -155,15 +162,12 @@ def _read(files: PairFiles) -> PairInfo:
         else:
             bands = pairs.read_bands(files.visible, files.infrared, files.stacked, files.encoding)
             large, pair = False, pairs.from_bands(bands, files.id, lambda error: note("warning", error))
-        digests = [_digest(path) for path in files.paths]
     except InputError as error:
         note("error", error)
         return info
     info.digest, info.infrared_digest = digests[0], "".join(digests[1:])
     info.content, info.ground_m, info.inferred = pair.content, pair.ground_m, _inferred(pair, bands)
     info.is_colour = _is_colour(bands.get("stacked") or bands.get("visible") or bands["infrared"])
-    if info.digest == info.infrared_digest:
-        note("error", InputError(files.paths[1], f"is the same file as {files.path.name} of the other camera"))
     for camera in CAMERAS:
         if (pixels := getattr(pair, camera)) is None:
             continue

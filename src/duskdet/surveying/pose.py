@@ -16,6 +16,7 @@ MIN_DEPRESSION_DEG = 3
 """A ray that is nearer to the horizon gets no position: one degree of error would move it by a third of its range."""
 MIN_HEIGHT_M = 1
 """Above the ground. A lower camera has not taken off."""
+_FRAME_RADIUS_M = 30_000
 _EQUATOR_RADIUS_M = 6_378_137.0
 _ECCENTRICITY_SQUARED = 6.694_379_990_14e-3
 
@@ -69,6 +70,15 @@ class LocalFrame:
 
     longitude: float
     latitude: float
+
+    @classmethod
+    def around(cls, places: Array) -> dict["LocalFrame", list[int]]:
+        """Enough frames for (N, 2) longitudes and latitudes, each with the indexes of the places near it."""
+        frames: dict[LocalFrame, list[int]] = {}
+        for index, place in enumerate(places):
+            near = (frame for frame in reversed(frames) if np.hypot(*frame.to_metres(place)) < _FRAME_RADIUS_M)
+            frames.setdefault(next(near, None) or cls(*place.tolist()), []).append(index)
+        return frames
 
     @property
     def _metres_per_degree(self) -> Array:

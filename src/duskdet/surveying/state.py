@@ -1,17 +1,19 @@
 """What a survey folder stores. Every result file is made from this, and from a person's decisions."""
 
 import json
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from duskdet.io import files
+from duskdet.ops import boxes
 from duskdet.spec import Frozen, Versioned
 from duskdet.surveying.pose import Lens, Pose
-from duskdet.types import Camera, PairFiles, Size
+from duskdet.types import Camera, Encoding, PairFiles, Polarity, Size
 
 STATE_FILE = "survey.json"
 Box = tuple[float, float, float, float]
@@ -46,6 +48,8 @@ class Photo(Frozen):
     infrared: str | None = None
     infrared_to_visible: tuple[Row, Row, Row] | None = None
     """None unless there are two files and they could be registered."""
+    palette: str | None = None
+    polarity: Polarity | None = None
     reference: Camera
     """The camera in whose pixels `size` and all boxes are. If it is infrared, the visible file was not searched."""
     size: Size
@@ -58,14 +62,33 @@ class Photo(Frozen):
     problem: str | None = None
     """Why it has no placement, or was not searched."""
 
+    def file_of(self, camera: Camera) -> PairFiles:
+        """One camera's file by itself."""
+        encoding = Encoding(palette=self.palette, polarity=self.polarity)
+        path = Path(getattr(self, camera))
+        if camera == "visible":
+            return PairFiles(self.id, visible=path, encoding=encoding)
+        return PairFiles(self.id, infrared=path, encoding=encoding)
+
     @property
     def searched_files(self) -> PairFiles:
         """What the model saw. Boxes are in the pixels of this pair."""
-        visible = Path(self.visible) if self.visible and self.reference == "visible" else None
-        if visible and not self.infrared_to_visible:
-            return PairFiles(self.id, visible)
-        rigs = (np.array(self.infrared_to_visible),) if visible else ()
-        return PairFiles(self.id, visible, Path(self.infrared) if self.infrared else None, rigs=rigs)
+        alone = self.file_of(self.reference)
+        if self.reference == "visible" and self.infrared and self.infrared_to_visible:
+            return replace(alone, infrared=Path(self.infrared), rigs=(np.array(self.infrared_to_visible),))
+        return alone
+
+    def box_in(self, camera: Camera, box: Box) -> Box | None:
+        """A box in either camera's pixels. None if that camera is absent, or not registered."""
+        if camera == self.reference:
+            return box
+        if self.infrared_to_visible is None:
+            return None
+        rig = np.array(self.infrared_to_visible)
+        corners = boxes.corners_of_xyxy(np.array([box]))
+        moved = boxes.project(corners, rig if camera == "visible" else np.linalg.inv(rig))
+        left, top, right, bottom = boxes.envelope(moved)[0].tolist()
+        return left, top, right, bottom
 
 
 class Sighting(Frozen):
@@ -100,6 +123,15 @@ class Find(Frozen):
     """By a person. Set when decisions are applied, and never stored."""
 
 
+class Backdrop(Frozen):
+    """A picture of the ground for the map."""
+
+    file: Annotated[str, Field(pattern=r"^crops/\w+\.webp$")]
+    """Relative to the survey's folder."""
+    south_west: Position
+    north_east: Position
+
+
 class Survey(Versioned):
     card: str
     """The folder of photos, as an absolute path."""
@@ -110,6 +142,9 @@ class Survey(Versioned):
     finds: tuple[Find, ...]
     agreement_m: float | None = None
     """The median distance between two photos' positions for one spot, on matches that the correction did not use."""
+    backdrops: tuple[Backdrop, ...] = ()
+    unreadable: dict[str, str] = Field(default_factory=dict)
+    """Files that are not even images, each with the cause."""
 
     @model_validator(mode="after")
     def _sightings_have_photos(self) -> Self:

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from duskdet.api.check import check
     from duskdet.api.compare import compare
+    from duskdet.api.create_model import create_model
     from duskdet.api.demo import demo
     from duskdet.api.evaluate import evaluate
     from duskdet.api.export import export
     from duskdet.api.info import info
     from duskdet.api.load import load
+    from duskdet.api.pair_dataset import PairDataset
     from duskdet.api.predict import predict, stream
     from duskdet.api.register import register
     from duskdet.api.track import track, track_stream
@@ -24,9 +26,11 @@ __all__ = [
     "Detections",
     "Detector",
     "DuskdetError",
+    "PairDataset",
     "check",
     "compare",
     "convert",
+    "create_model",
     "demo",
     "evaluate",
     "export",
@@ -38,6 +42,7 @@ __all__ = [
     "stream",
     "survey",
     "track",
+    "track_events",
     "track_stream",
     "train",
 ]
@@ -46,6 +51,8 @@ _HOMES = {
     "Detector": "inference.detector",
     "DuskdetError": "errors",
     "stream": "api.predict",
+    "PairDataset": "api.pair_dataset",
+    "track_events": "api.track",
     "track_stream": "api.track",
 }
 

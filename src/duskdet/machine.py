@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,6 +14,22 @@ Result = TypeVar("Result")
 def cores() -> int:
     """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cpu_info(key: str) -> str:
+    """What Linux says of the first core under this key, such as 'model name'. Empty elsewhere."""
+    path = Path("/proc/cpuinfo")
+    for line in path.read_text().splitlines() if path.exists() else ():
+        name, _, value = line.partition(":")
+        if name.strip() == key:
+            return value.strip()
+    return ""
+
+
+def bfloat16_allowed() -> bool:
+    """False if the user has held oneDNN, on which torch and OpenVINO run, to older instructions."""
+    limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
+    return any(word in limit for word in ("ALL", "DEFAULT", "16", "AMX", "AVX10"))
 
 
 def workers() -> int:

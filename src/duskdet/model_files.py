@@ -2,12 +2,14 @@
 
 import json
 import os
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
 from duskdet.errors import InputError
-from duskdet.spec import PRESETS, SPEC_KEY, ModelSpec
+from duskdet.spec import SPEC_KEY, ModelSpec
 
 BUNDLED = Path(__file__).parent / "bundled"
 WEIGHTS, ONNX, INT8, OPENVINO = "model.safetensors", "model.onnx", "model.int8.onnx", "model.xml"
@@ -30,8 +32,11 @@ def bundled_names() -> list[str]:
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{WEIGHTS}"))
 
 
-def locate(model: str | Path) -> ModelFiles:
-    """A bundled name means the bundled model, unless a folder of that name holds a model too."""
+def locate(model: str | Path, presets: Collection[str] = ()) -> ModelFiles:
+    """A bundled name means the bundled model, unless a folder of that name holds a model too.
+
+    `presets` are other names that the user may have meant.
+    """
     path, model = Path(model), os.fspath(model)
     if model in bundled_names() and not any((path / name).is_file() for name in (WEIGHTS, ONNX, OPENVINO)):
         path = BUNDLED / model
@@ -51,14 +56,20 @@ def locate(model: str | Path) -> ModelFiles:
         raise InputError(
             path, "is not a .safetensors, .onnx or .xml file; pickled weights can run code and are never opened"
         )
-    if model in PRESETS:
+    if model in presets:
         raise InputError(
             model, f"is a preset without weights; train it first, or use one of: {', '.join(bundled_names())}"
         )
-    near = get_close_matches(model, [*PRESETS, *bundled_names()], 1)
+    near = get_close_matches(model, [*presets, *bundled_names()], 1)
     raise InputError(
         model, "is no file, run folder, preset or bundled model" + (f"; did you mean {near[0]}?" if near else "")
     )
+
+
+def weights_of(model: ModelFiles) -> Path:
+    if model.weights is None:
+        raise InputError(model.name, "is an export; this needs the run folder or its model.safetensors")
+    return model.weights
 
 
 def spec_from(metadata: dict[str, str], path: Path) -> ModelSpec:
@@ -75,6 +86,16 @@ def metadata_of(weights: Path) -> dict[str, str]:
             return dict(json.loads(file.read(length if length < _MAX_HEADER_BYTES else 0)).get("__metadata__", {}))
         except (ValueError, TypeError, AttributeError, RecursionError):
             raise InputError(weights, "is truncated or not a safetensors file") from None
+
+
+def with_image_hashes(spec: ModelSpec, model_file: Path) -> ModelSpec:
+    """The spec with the hashes of its training images, if the model still lies in its run folder."""
+    settings = model_file.with_name(SETTINGS)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        planned = ModelSpec.model_validate(json.loads(settings.read_bytes())["spec"])
+        if (planned.name, planned.classes) == (spec.name, spec.classes):
+            return spec.replace(trained_on=planned.trained_on, perceptual_hashes=planned.perceptual_hashes)
+    return spec
 
 
 def spec_of_weights(weights: Path) -> ModelSpec:

@@ -32,7 +32,7 @@ class Progress:
             self._bar.stop()
 
     def update(self, share: float, note: str = "") -> None:
-        now = time.monotonic()
+        now, share = time.monotonic(), min(share, 1)
         self._first = share if self._first is None else self._first
         live = sys.stderr.isatty() or "ipykernel" in sys.modules
         wait = (0.1 if self._bar else _QUIET_S) if live else _LOG_EVERY_S

@@ -4,13 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from duskdet.spec import Frozen, Fusion, HeadLevels, Reconstruction, SuppressionMethod
+from duskdet.spec import Frozen, SuppressionMethod
 from duskdet.types import Camera
 
 Rule = Literal["coco", "v5", "ramp", "cliff", "all-point"]
 Runtime = Literal["auto", "torch", "onnxruntime", "openvino"]
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
 ProtocolName = Literal["vedai-isdg", "vedai-esm", "dronevehicle-esm", "m3fd-isdg", "llvip-isdg"]
+Device = Literal["auto", "cpu", "cuda"]
 Fold = Annotated[int, Field(ge=1, le=10)]
 
 
@@ -29,7 +30,7 @@ class Recipe(Frozen):
     """Train on one camera."""
     devices: PositiveInt = 1
     """Processes that train together: one per GPU, or several on a CPU."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
     """Where to train."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """By default bfloat16 where the hardware has it."""
@@ -45,20 +46,27 @@ class Recipe(Frozen):
     """Network pixels per image pixel. By default from the object sizes."""
     image_size: Annotated[int, Field(ge=32, le=4096, multiple_of=32)] | None = None
     """Scale each image's longer side to this, in place of --pixel-scale."""
-    crop: Annotated[int, Field(ge=64, le=2048, multiple_of=32)] | None = None
+    crop: Annotated[int, Field(ge=32, le=16384, multiple_of=32)] | None = None
     """Side of a training crop in network pixels. By default from the object sizes."""
     batch_size: PositiveInt | None = None
     """Crops per step and process."""
     suppression: SuppressionMethod | None = None
     """How overlapping boxes are thinned. By default the family's own way."""
-    fusion: Fusion | None = None
-    """ESM: the fusion module."""
-    reconstruction: Reconstruction | None = None
-    """ESM: the training-only branch."""
-    levels: HeadLevels | None = None
-    """ESM: the strides of the head."""
+    view: Literal["auto", "level", "above"] = "auto"
+    """Crops of views from above are turned and flipped upside down. By default judged from the data."""
+    fusion: str | None = None
+    """ESM: the fusion module. meaf, bef, mf, stack, visible or infrared."""
+    reconstruction: str | None = None
+    """ESM: the training-only branch. none, light or full."""
+    levels: str | None = None
+    """ESM: the strides of the head. 4 or 4-8-16."""
     tensorboard: bool = False
     """Also log to RUN/tensorboard."""
+
+    @property
+    def architecture_options(self) -> dict[str, str]:
+        """The settings that change the network, as far as they are given."""
+        return {name: value for name in ("fusion", "reconstruction", "levels") if (value := getattr(self, name))}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

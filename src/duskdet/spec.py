@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
@@ -14,14 +14,14 @@ SPEC_KEY = "duskdet"
 STRIDE = 32
 """Every network takes images whose sides are multiples of this."""
 
+COST_SIDE = 512
+"""GFLOPs are counted for one square image of this side."""
+
+ANY_CLASSES = ("object",)
+"""Of a network whose classes the data will decide."""
+
 BoxType = Literal["boxes", "oriented", "points"]
-Fusion = Literal["meaf", "bef", "mf", "stack", "visible", "infrared"]
-Reconstruction = Literal["none", "light", "full"]
-HeadLevels = Literal["4", "4-8-16"]
 SuppressionMethod = Literal["nms", "gis", "merge"]
-# The bounds keep a stranger's weights file from asking for a network that fills the memory.
-Width = Annotated[int, Field(ge=8, le=1024)]
-Depth = Annotated[int, Field(ge=0, le=16)]
 
 
 class Frozen(BaseModel):
@@ -49,8 +49,10 @@ class Versioned(Frozen):
     def parse(cls, text: str | bytes, source: Path) -> Self:
         try:
             stored = json.loads(text)
-            if isinstance(stored, dict) and stored.get("format_version", 1) not in (1, "1"):
-                raise InputError(source, f"has format version {stored['format_version']}; upgrade duskdet to open it")
+            version = stored.get("format_version", 1) if isinstance(stored, dict) else 1
+            newest = cls.model_fields["format_version"].default
+            if str(version) not in map(str, range(1, newest + 1)):
+                raise InputError(source, f"has format version {version}; upgrade duskdet to open it")
             return cls.model_validate(stored)
         except ValidationError as error:
             raise InputError(source, explain(error)) from None
@@ -58,35 +60,26 @@ class Versioned(Frozen):
             raise InputError(source, f"is not valid JSON ({error})") from None
 
 
-class Dusk(Frozen):
-    family: Literal["dusk"] = "dusk"
-    widths: tuple[Width, Width, Width, Width] = (32, 64, 96, 128)
-    """Channels at strides 4, 8, 16 and 32."""
-    depths: tuple[Depth, Depth, Depth, Depth] = (0, 1, 1, 1)
-    """Residual blocks at those strides."""
+class UserCode(Frozen):
+    """Says that a network holds modules of a user's own. No file carries their code, so it cannot be built again."""
+
+    modules: tuple[str, ...]
+    """The names of their classes."""
+    parameters: int
+    gflops: float
 
 
-class Isdg(Frozen):
-    family: Literal["isdg"] = "isdg"
-    ibc: bool = True
-    dysparse: bool = True
-    sasd: bool = True
+class Architecture(Frozen):
+    """A family's name, and beside it the options that only that family reads."""
 
+    model_config = ConfigDict(extra="allow")
 
-class Esm(Frozen):
-    family: Literal["esm"] = "esm"
-    fusion: Fusion = "meaf"
-    pooling: Literal["iaspp", "spp"] = "iaspp"
-    pooling_width: Width = 160
-    outer_depth: Depth = 3
-    """Bottlenecks in layers 2 and 13."""
-    levels: HeadLevels = "4"
-    anchors: tuple[tuple[PositiveFloat, PositiveFloat], ...] | None = None
-    """Three (width, height) per level, in network pixels. None means YOLOv5's."""
-    reconstruction: Reconstruction = "light"
+    family: str
+    user_code: UserCode | None = Field(default=None, exclude_if=lambda value: value is None)
 
-
-Architecture = Annotated[Dusk | Isdg | Esm, Field(discriminator="family")]
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
 
 
 class ThermalRule(Frozen):
@@ -96,6 +89,8 @@ class ThermalRule(Frozen):
     gain: float = 64
     keep_8bit: bool = False
     """Pass 8-bit images through: on maps the fourth band is a reflectance, whose absolute value matters."""
+    scale_reflectance: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Scale a reflectance of more than 8 bits linearly from its white level, like its 8-bit twin."""
 
 
 class Suppression(Frozen):
@@ -134,40 +129,16 @@ class ModelSpec(Versioned):
     min_score: float = 0.25
     """The threshold with the best F1 on the validation data."""
     trained_on: str = Field(default="", repr=False)
-    """Digests of the training images, joined by spaces."""
+    """Digests of the training images, joined by spaces. Kept in a run's settings only."""
     perceptual_hashes: str = Field(default="", alias="looks", repr=False)
     """Likewise, perceptual hashes of a sample of them, which know an image again in another file format."""
 
+    def at_scale(self, pixel_scale: float) -> Self:
+        """With this scale for every image, whatever its size or ground resolution."""
+        # A point's radius is stated in image pixels, and must keep its size in those of the network.
+        scaled = self.replace(pixel_scale=pixel_scale, fit=None, ground_m=None)
+        return scaled.replace(point_radius=self.point_radius * self.pixel_scale / pixel_scale)
 
-PRESETS: dict[str, Dusk | Isdg | Esm] = {
-    "dusk-n": Dusk(),
-    "dusk-s": Dusk(widths=(48, 96, 144, 192), depths=(1, 2, 2, 1)),
-    "isdg-net": Isdg(),
-    "isdg-baseline": Isdg(ibc=False, dysparse=False, sasd=False),
-    "isdg-ibc": Isdg(dysparse=False, sasd=False),
-    "isdg-sasd": Isdg(ibc=False, dysparse=False),
-    "isdg-dysparse": Isdg(ibc=False, sasd=False),
-    "isdg-sasd-dysparse": Isdg(ibc=False),
-    "isdg-ibc-dysparse": Isdg(sasd=False),
-    "isdg-ibc-sasd": Isdg(dysparse=False),
-    "esm-yolo-plus": Esm(),
-    "esm-yolo": Esm(fusion="bef"),
-    "esm-mf": Esm(fusion="mf"),
-    "esm-stack": Esm(fusion="stack"),
-    "esm-visible": Esm(fusion="visible"),
-    "esm-infrared": Esm(fusion="infrared"),
-    "esm-no-reconstruction": Esm(reconstruction="none"),
-    "esm-full-reconstruction": Esm(reconstruction="full"),
-    "esm-three-levels": Esm(levels="4-8-16"),
-    "esm-baseline": Esm(fusion="mf", pooling="spp", outer_depth=1),
-}
-
-
-def preset_spec(name: str, classes: tuple[str, ...]) -> ModelSpec:
-    """An untrained preset, with the suppression that its family publishes."""
-    architecture = PRESETS[name]
-    if isinstance(architecture, Isdg):
-        suppression = Suppression(method="gis" if name == "isdg-net" else "nms", iou=0.7, floor=0.001)
-    else:
-        suppression = Suppression(iou=0.6, floor=0.001) if isinstance(architecture, Esm) else Suppression()
-    return ModelSpec(name=name, architecture=architecture, classes=classes, suppression=suppression)
+    def without_image_hashes(self) -> Self:
+        """As it goes into weights and exports, which users hand on. The hashes stay in the run's settings."""
+        return self.replace(trained_on="", perceptual_hashes="")

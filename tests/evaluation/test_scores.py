@@ -114,7 +114,7 @@ def test_threshold_sizes_confusion_and_interval():
 
 def test_tables_give_the_spread_and_keep_names_as_text():
     runs = [dict.fromkeys(table.SCORES, score) | {"rule": "coco"} for score in (0.5, 0.7)]
-    rows = [table.row("=a_b|c", runs) | {"parameters": 1000, "gflops": 1, "latency_ms": 2}]
+    rows = [table.row("=a_b|c", runs, parameters=1000, gflops=1, input_size=512, latency_ms=2, runtime="a")]
     assert r"| =a\_b\|c | 2 | 60.0 ± 14.1 |" in table.markdown(rows)
     assert r"=a\_b|c & 2 & 60.0 $\pm$ 14.1 &" in table.latex(rows)
     assert table.as_csv(rows).splitlines()[1].startswith("'=a_b|c,2,0.6,")

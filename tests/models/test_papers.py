@@ -4,15 +4,15 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from duskdet.models.deployed import cost
+from duskdet.models.cost import cost
 from duskdet.models.esm.fusion import fusion
+from duskdet.models.esm.reconstruction import SRBranch
+from duskdet.models.families import preset_spec
 from duskdet.models.isdg.dysparse import DySparse, routed_attention
-from duskdet.models.isdg.head import SpatialFusion
-from duskdet.models.isdg.ibc import ibc
+from duskdet.models.isdg.head import SASD
+from duskdet.models.isdg.ibc import IBCConv
 from duskdet.models.isdg.yolov13 import AreaAttention, HyperACE
 from duskdet.models.weights import build
-from duskdet.spec import preset_spec
-from duskdet.training.reconstruction import Reconstruction
 
 
 def count(module):
@@ -39,14 +39,19 @@ def network(name, classes=8):
     ],
 )
 def test_size_and_cost(name, parameters, gflops):
-    assert cost(preset_spec(name, tuple("abcdefgh")), 512) == (parameters, pytest.approx(gflops, abs=0.011))
+    assert cost(preset_spec(name, tuple("abcdefgh"))) == (parameters, pytest.approx(gflops, abs=0.011))
 
 
 def test_sizes_of_the_parts():
-    assert [count(ibc(64)), count(ibc(128)), count(DySparse()), count(HyperACE())] == [44_688, 171_296, 35_776, 273_536]
-    assert [count(SpatialFusion(level)) for level in range(3)] == [65_139, 261_107, 1_046_259]
+    assert [count(IBCConv(64)), count(IBCConv(128)), count(DySparse()), count(HyperACE())] == [
+        44_688,
+        171_296,
+        35_776,
+        273_536,
+    ]
+    assert [count(SASD(level)) for level in range(3)] == [65_139, 261_107, 1_046_259]
     assert [count(fusion(name)) for name in ("meaf", "bef", "mf")] == [2_060, 1_952, 1_958]
-    assert [count(Reconstruction.full(True)), count(network("esm-yolo-plus", 5))] == [2_880_708, 5_139_050]
+    assert [count(SRBranch.full(True)), count(network("esm-yolo-plus", 5))] == [2_880_708, 5_139_050]
     assert count(network("esm-three-levels")) > 7_000_000
 
 

@@ -11,13 +11,13 @@ from duskdet.errors import InputError
 from duskdet.exporting.graph import to_onnx
 from duskdet.models.blocks import as_input
 from duskdet.models.deployed import TorchBackend
-from duskdet.models.dusk import oriented_codes
+from duskdet.models.dusk.box_codes import decode_boxes, oriented_codes
+from duskdet.models.families import preset_names, preset_spec
 from duskdet.models.weights import build, load_network, save_network, save_tensors
 from duskdet.ops import boxes
-from duskdet.spec import PRESETS, preset_spec
 from duskdet.training.batch import Batch
 from duskdet.training.objective import Objective
-from duskdet.training.optimisers import FastRecipe, Step
+from duskdet.training.optimisers import FastOptimiser, Step
 
 
 def batch(size=(96, 64)):
@@ -25,7 +25,7 @@ def batch(size=(96, 64)):
     return Batch.of(np.stack([stacked(pair) for pair, _ in drawn]), [labels for _, labels in drawn])
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", preset_names())
 def test_steps_saves_loads_and_exports(name, tmp_path):
     torch.manual_seed(0)
     network = build(preset_spec(name, CLASSES))
@@ -37,7 +37,7 @@ def test_steps_saves_loads_and_exports(name, tmp_path):
     before = [parameter.clone() for parameter in network.parameters()]
     objective(batch((160, 128))).backward()
     assert all(parameter.grad is not None and parameter.grad.isfinite().all() for parameter in objective.parameters())
-    FastRecipe(objective, False).update(Step(0, 0))
+    FastOptimiser(objective, False).update(Step(0, 0))
     assert np.mean([not torch.equal(*both) for both in zip(before, network.parameters(), strict=True)]) > 0.5
 
     for name, variance in network.named_buffers():
@@ -80,8 +80,10 @@ def test_oriented_codes_decode_to_the_same_box():
     xywhr = np.column_stack([random.uniform(4, 60, (200, 4)), random.uniform(-4, 4, 200)]).astype(np.float32)
     xywhr[:50, 3] = xywhr[:50, 2]
     points = torch.full((200, 2), 30.0)
-    decoded = build(preset_spec("dusk-n", CLASSES).replace(box_type="oriented")).boxes(
-        oriented_codes(torch.from_numpy(xywhr), points), points
+    decoded = decode_boxes(
+        preset_spec("dusk-n", CLASSES).replace(box_type="oriented"),
+        oriented_codes(torch.from_numpy(xywhr), points),
+        points,
     )
     shared = boxes.oriented_intersection(boxes.corners_of_xywhr(decoded.numpy()), boxes.corners_of_xywhr(xywhr))
     assert shared == pytest.approx(xywhr[:, 2] * xywhr[:, 3], rel=1e-3)

@@ -6,18 +6,24 @@ import torch
 from support import detections, random_boxes
 
 from duskdet.models.blocks import cell_centres
+from duskdet.models.dusk import loss as dusk
+from duskdet.models.esm import anchors
+from duskdet.models.esm import loss as esm
+from duskdet.models.esm.presets import EsmConfig
+from duskdet.models.esm.recipe import RECIPE as ESM_RECIPE
+from duskdet.models.isdg import loss as isdg
+from duskdet.models.isdg.recipe import RECIPE as ISDG_RECIPE
+from duskdet.models.targets import Targets, ciou
 from duskdet.ops import boxes
-from duskdet.spec import Esm
 from duskdet.training.batch import Batch
-from duskdet.training.losses import dusk, esm, isdg
-from duskdet.training.losses.targets import Targets, ciou
-from duskdet.training.optimisers import PaperRecipe, Step, orthogonalise
+from duskdet.training.optimisers import PublishedOptimiser, Step, orthogonalise
 
 POINTS = cell_centres(torch.zeros(1, 1, 12, 12)) * 8
 
 
 def targets(*labels):
-    return Targets.of(Batch.of(np.zeros(len(labels)), labels), torch.device("cpu"))
+    batch = Batch.of(np.zeros(len(labels)), labels)
+    return Targets.of(batch.labels, batch.image_index, torch.device("cpu"))
 
 
 def test_both_cious_agree():
@@ -63,24 +69,26 @@ def test_a_box_thinner_than_the_stride_gets_a_positive():
 
 
 def test_anchor_matching_takes_the_nearer_neighbours():
-    anchors = torch.tensor([[10.0, 13], [16, 30], [33, 23]])
-    label, anchor, cell = esm.match(targets(detections([[6, 8, 12, 14], [0, 0, 3, 7]])), anchors, 4, (8, 8))
+    sides = torch.tensor([[10.0, 13], [16, 30], [33, 23]])
+    label, anchor, cell = esm.match(targets(detections([[6, 8, 12, 14], [0, 0, 3, 7]])), sides, 4, (8, 8))
     found = sorted(zip(label.tolist(), anchor.tolist(), map(tuple, cell.tolist()), strict=True))
     assert found == [(0, 0, (1, 2)), (0, 0, (2, 2)), (0, 0, (2, 3)), (1, 0, (0, 0)), (1, 0, (0, 1))]
 
 
 def test_anchors_are_refitted_only_when_they_do_not_fit():
     sides = np.random.default_rng(0).uniform(12, 30, (100, 2)).astype(np.float32)
-    assert esm.with_fitting_anchors(Esm(), sides).anchors is None
+    assert anchors.with_fitting_anchors(EsmConfig(), sides).anchors is None
     assert (
-        esm.fits(torch.from_numpy(sides * 10), torch.tensor(esm.with_fitting_anchors(Esm(), sides * 10).anchors))
+        anchors.fits(
+            torch.from_numpy(sides * 10), torch.tensor(anchors.with_fitting_anchors(EsmConfig(), sides * 10).anchors)
+        )
         .any(1)
         .all()
     )
 
 
 def test_the_published_schedules():
-    linear, cosine = (PaperRecipe(torch.nn.Linear(1, 1), cosine, 24, 40, 1) for cosine in (False, True))
+    linear, cosine = (PublishedOptimiser(torch.nn.Linear(1, 1), recipe, 24, 40) for recipe in (ISDG_RECIPE, ESM_RECIPE))
     assert [linear.rate(Step(*now)) for now in ((0, 0), (60, 0), (4000, 0.5), (8000, 1))] == pytest.approx(
         [0, 0.005, 0.00505, 1e-4]
     )

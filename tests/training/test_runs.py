@@ -15,12 +15,12 @@ from duskdet.datasets.description import describe
 from duskdet.errors import InputError, UsageError
 from duskdet.io import files
 from duskdet.io.maps import Georeference
+from duskdet.models.families import preset_spec
 from duskdet.models.weights import build, start_from
 from duskdet.ops import boxes
-from duskdet.results.writers import yolo_lines
+from duskdet.results.formats.yolo import yolo_lines
 from duskdet.settings import TrainSettings
-from duskdet.spec import preset_spec
-from duskdet.training.plan import make_plan
+from duskdet.training.planning import make_plan
 from duskdet.types import Detections
 
 SAVE_OFTEN = "from duskdet.training import loop; loop.CHECKPOINT_EVERY_S = 0.05"
@@ -134,7 +134,7 @@ def test_fine_tuning_starts_from_the_weights(run, scenes, tmp_path):
 def planned(data, **settings):
     description = describe(data)
     dataset = open_dataset(description)
-    return make_plan(data, description, dataset, dataset.split("train") or dataset.records, TrainSettings(**settings))
+    return make_plan(data, description, dataset, TrainSettings(**settings))
 
 
 def test_dusk_n_starts_from_a_bundled_model_unless_told_not_to(few_scenes):

@@ -3,11 +3,13 @@ import numpy as np
 import pytest
 from support import detections
 
+from duskdet.models.families import preset_spec
+from duskdet.models.family import Crops
+from duskdet.models.isdg.recipe import RECIPE
 from duskdet.ops import boxes
-from duskdet.spec import preset_spec
 from duskdet.training import augmentation, crops, geometry
 from duskdet.training.cache import Cached
-from duskdet.training.mosaics import Mosaics, MosaicSampler
+from duskdet.training.mosaics import MosaicSampler
 from duskdet.types import PairFiles, Record
 
 SPEC = preset_spec("dusk-n", ("a",))
@@ -30,7 +32,7 @@ def test_a_marker_lands_under_its_label_in_both_cameras(monkeypatch, shape):
     monkeypatch.setattr(crops, "SHIFTED", 0)
     monkeypatch.setattr(augmentation, "degrade", lambda *_, **__: None)
     batch = crops.CropSampler(
-        marker(shape == "oriented"), SPEC.replace(shape=shape), geometry.Crops(128, 40), [0], True
+        marker(shape == "oriented"), SPEC.replace(box_type=shape), Crops(128, 40), [0], True
     ).batch(0, 0)
     whole = np.flatnonzero((np.abs(batch.labels.centres - 64) < 36).all(1))
     assert len(whole) > 8
@@ -46,14 +48,14 @@ def test_a_marker_lands_under_its_label_in_both_cameras(monkeypatch, shape):
 
 
 def test_a_mosaic_moves_both_cameras_and_the_labels_together():
-    batch = MosaicSampler(marker(), Mosaics(160, 12, 100, 0.4, 0.05), [0], np.ones(4, np.uint8)).batch(3, 0)
+    batch = MosaicSampler(marker(), RECIPE, Crops(160, 12), [0], ("visible", "infrared")).batch(3, 0)
     assert len(batch.labels) > 10
     for image, (x, y) in zip(batch.image_index, batch.labels.centres.astype(int), strict=True):
         assert batch.images[image, y, x].min() > 130
 
 
 def test_a_batch_follows_from_seed_and_step_and_loses_each_camera_sometimes():
-    first, second = (crops.CropSampler(marker(), SPEC, geometry.Crops(96, 64), [1], False) for _ in range(2))
+    first, second = (crops.CropSampler(marker(), SPEC, Crops(96, 64), [1], False) for _ in range(2))
     first.batch(0, 0)
     images = first.batch(5, 0).images
     assert np.array_equal(images, second.batch(5, 0).images)
@@ -68,5 +70,5 @@ def test_a_batch_follows_from_seed_and_step_and_loses_each_camera_sometimes():
 )
 def test_scale_and_pyramid_come_from_the_objects(sides, scale, levels):
     record = Record(PairFiles("a"), (640, 480), detections([[0, 0, side, side] for side in sides * 20]))
-    spec = geometry.with_geometry(SPEC, [record], None)
+    spec = geometry.with_pyramid(SPEC.replace(pixel_scale=geometry.coarsest_scale(SPEC, [record])), [record])
     assert (spec.pixel_scale, spec.pyramid) == (scale, levels)

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+from pydantic import ValidationError
+
+from duskdet.errors import UsageError, explain
 from duskdet.inference.detector import Detector
 from duskdet.inference.runtimes import open_engine
 from duskdet.model_files import locate
-from duskdet.settings import Precision, Runtime
+from duskdet.models.families import preset_names
+from duskdet.settings import Device, Precision, Runtime
 from duskdet.spec import SuppressionMethod
 
 Model = str | Path | Detector
@@ -17,11 +21,24 @@ def load(
     runtime: Runtime = "auto",
     precision: Precision = "auto",
     suppression: SuppressionMethod | None = None,
+    *,
+    device: Device = "auto",
+    pixel_scale: float | None = None,
 ) -> Detector:
-    """A bundled model, run folder, weights file or export, in the fastest runtime that is installed."""
-    detector = Detector(open_engine(locate(model), runtime, precision))
-    if suppression:
-        detector.spec = detector.spec.replace(suppression=detector.spec.suppression.replace(method=suppression))
+    """A bundled model, run folder, weights file or export, in the fastest runtime that is installed.
+
+    `pixel_scale` is network pixels per image pixel, in place of whatever scale the model would choose.
+    """
+    detector = Detector(open_engine(locate(model, preset_names()), runtime, precision, device=device))
+    spec = detector.spec
+    try:
+        if suppression:
+            spec = spec.replace(suppression=spec.suppression.replace(method=suppression))
+        if pixel_scale is not None:
+            spec = spec.at_scale(pixel_scale)
+    except ValidationError as error:
+        raise UsageError(explain(error)) from None
+    detector.spec = spec
     return detector
 
 

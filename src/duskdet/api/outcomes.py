@@ -40,29 +40,3 @@ class Figures(dict[str, Any]):
         return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>" + "".join(
             f"<p>{escape(line)}</p>" for line in self.sentences()
         )
-
-
-class Evaluation(Figures):
-    def table(self) -> list[list[str]]:
-        keys = {
-            "map50": f"mAP50 ({self.rule})",
-            "map50_95": "mAP50:95",
-            "precision": "precision",
-            "recall": "recall",
-            "f1": "F1",
-        }
-        if self.headline == "f1":
-            del keys["map50_95"]
-        rows = [("all", self), *self.per_class.items()]
-        return [
-            ["class", "objects", *keys.values()],
-            *([name, str(row["objects"]), *(f"{100 * row[key]:.1f}" for key in keys)] for name, row in rows),
-        ]
-
-    def sentences(self) -> list[str]:
-        camera = f", {self.only} camera only" if self.only else ""
-        return [
-            f"{self.pairs} pairs ({self.split}){camera}; matched by {self.matching}; precision, recall and F1 at "
-            f"score {self.min_score:g}.",
-            *self.doubts,
-        ]

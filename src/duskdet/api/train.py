@@ -3,10 +3,9 @@
 import json
 import logging
 import os
-import socket
-import subprocess
-import sys
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,21 +14,24 @@ from pydantic import ValidationError
 from duskdet.api.data import described, open_checked
 from duskdet.api.evaluate import write_report
 from duskdet.api.load import load
-from duskdet.api.outcomes import Evaluation
-from duskdet.datasets.dataset import Dataset, fingerprint
-from duskdet.datasets.description import load_yaml
+from duskdet.datasets.dataset import Dataset
 from duskdet.datasets.protocols import benchmark
-from duskdet.errors import DuskdetError, InputError, UsageError, explain, require
+from duskdet.errors import InputError, UsageError, explain, require
 from duskdet.evaluation.assessment import assess
+from duskdet.evaluation.result import Evaluation
 from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.inference.detector import Detector
 from duskdet.io import files
-from duskdet.model_files import CHECKPOINT, METRICS, ONNX, REPORT, SETTINGS, WEIGHTS, locate
+from duskdet.model_files import CHECKPOINT, METRICS, ONNX, REPORT, SETTINGS, WEIGHTS
 from duskdet.settings import TrainSettings
-from duskdet.spec import PRESETS
+from duskdet.training import launch
+from duskdet.training.division import Division, divide
+from duskdet.training.plan import Plan
+from duskdet.training.planning import make_plan
+from duskdet.training.settings_file import read_settings
 
 if TYPE_CHECKING:
-    from duskdet.training.plan import Plan
+    from duskdet.models.network import Network
     from duskdet.training.state import State
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,12 @@ class Run:
 
     @classmethod
     def at(cls, path: Path) -> "Run":
-        return cls(path, Evaluation(json.loads(files.read_text(path / METRICS))))
+        try:
+            return cls(path, Evaluation(**json.loads(files.read_text(path / METRICS))))
+        except ValidationError as error:
+            raise InputError(path / METRICS, explain(error)) from None
+        except (ValueError, TypeError) as error:
+            raise InputError(path / METRICS, f"is not a run's metrics ({error})") from None
 
     def load(self) -> Detector:
         return load(self.path)
@@ -62,6 +69,7 @@ class Run:
 def train(
     data: str | Path | None = None,
     *,
+    model: "str | os.PathLike[str] | Network | None" = None,
     out: str | Path | None = None,
     resume: str | Path | None = None,
     settings: str | Path | None = None,
@@ -69,152 +77,148 @@ def train(
 ) -> Run | None:
     """Train, export, evaluate and report. `options` are the fields of `TrainSettings`, over those in a `settings` file.
 
+    `model` is a preset, a trained model to fine-tune, or a network from `create_model`, which is trained in place.
     Under `torchrun`, every process but the first returns None.
     """
     require("torch", "train", "Training")
     require("lightning_fabric", "train", "Training")
-    if resume and (data or out or settings or options):
-        raise UsageError("--resume takes nothing else: the run keeps its own data and settings")
+    if isinstance(model, str | os.PathLike):
+        options["model"], model = model, None
     if resume:
-        folder = Path(resume)
-        if (folder / METRICS).exists():
-            log.info("%s is already finished", folder)
-            return Run.at(folder)
-        plan, dataset = _reopened(folder)
-    elif data is None:
+        if data or out or settings or options:
+            raise UsageError("--resume takes nothing else: the run keeps its own data and settings")
+        return _resume(Path(resume), model)
+    if data is None:
         raise UsageError("give the data to train on, or --resume RUN")
-    else:
-        chosen = resolved(settings, options)
-        if _rank() is not None and out is None:
-            raise UsageError("under torchrun, give --out, so that all processes agree on it")
-        folder = (
-            Path(out) if out else files.numbered(Path("runs", f"{Path(data).resolve().stem}-{Path(chosen.model).stem}"))
+    chosen = read_settings(settings, options)
+    if model is not None:
+        from duskdet.training import user_network
+
+        chosen = chosen.replace(model=user_network.checked(model, chosen).spec.name)
+    if launch.rank() is not None and out is None:
+        raise UsageError("under torchrun, give --out, so that all processes agree on it")
+    if out and not launch.rank():
+        _ensure_new_run(Path(out))
+    plan, dataset = _plan(Path(data), chosen, model)
+    default = Path("runs", f"{Path(data).resolve().stem}-{Path(chosen.model).stem}")
+    with _claim(Path(out), new=True) if out else files.claim_numbered(default) as folder:
+        if not launch.rank():
+            plan.write(folder)
+        return _run(plan, dataset, folder, model)
+
+
+def _ensure_new_run(folder: Path) -> None:
+    if (folder / SETTINGS).is_file() and not (folder / METRICS).exists():
+        raise InputError(
+            folder, f"already exists, and is an unfinished run: `duskdet train --resume {folder}` carries on"
         )
-        plan, dataset = _started(Path(data), chosen, folder)
-    if plan.settings.devices > 1 and _rank() is None:
-        _launch(plan, folder)
-        return Run.at(folder)
-    return _run(plan, dataset, folder)
+    files.ensure_new(folder)
 
 
-def resolved(file: str | Path | None, options: dict[str, Any]) -> TrainSettings:
-    options = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
-    stored = load_yaml(Path(file)) if file else {}
-    if options.get("minutes") or options.get("epochs"):
-        stored = {key: value for key, value in stored.items() if key not in ("minutes", "epochs")}
-    try:
-        chosen = TrainSettings.model_validate(stored | options)
-    except ValidationError as error:
-        raise (InputError(file, explain(error)) if file else UsageError(explain(error))) from None
-    if chosen.model not in PRESETS:
-        found = locate(chosen.model)
-        return (
-            chosen.replace(model=str(Path(chosen.model).resolve()))
-            if Path(chosen.model).exists() and found.weights
-            else chosen
-        )
-    return chosen
+@contextmanager
+def _claim(folder: Path, new: bool) -> Iterator[Path]:
+    """The processes that `torchrun` starts share the folder."""
+    with files.claim(folder, new=new) if launch.rank() is None else nullcontext():
+        yield folder
 
 
-def _rank() -> int | None:
-    """This process's number, if `torchrun` started it."""
-    return int(os.environ["RANK"]) if "TORCHELASTIC_RUN_ID" in os.environ and "RANK" in os.environ else None
-
-
-def _started(data: Path, settings: TrainSettings, folder: Path) -> tuple["Plan", Dataset]:
-    if not _rank():
-        files.ensure_new(folder)
+def _plan(data: Path, settings: TrainSettings, network: "Network | None") -> tuple[Plan, Dataset]:
     description = described(data, settings.protocol, settings.fold, settings.rig)
     if settings.protocol and (resolution := benchmark(settings.protocol).train_resolution):
         description = description.replace(resolution=resolution)
     dataset = open_checked(description)
-    from duskdet.models.deployed import pick_device
-    from duskdet.training.plan import divide, make_plan
+    from duskdet.models.devices import pick_device
 
     pick_device(settings.device)
-    plan = make_plan(data, description, dataset, divide(dataset, settings).train, settings)
-    if not _rank():
-        files.write(files.output_folder(folder) / SETTINGS, plan.to_json())
+    if network is None:
+        return make_plan(data, description, dataset, settings), dataset
+
+    from duskdet.exporting.checked import ensure_exportable
+    from duskdet.training import user_network
+
+    if dropped := user_network.class_selection(network, dataset):
+        description = user_network.without_classes(description, dropped)
+        dataset = open_checked(description)
+    plan = make_plan(data, description, dataset, settings, network.spec)
+    plan = plan.replace(spec=user_network.adapt(network, plan.spec))
+    if plan.spec.architecture.user_code:
+        ensure_exportable(network)
     return plan, dataset
 
 
-def _reopened(folder: Path) -> tuple["Plan", Dataset]:
-    if not (folder / SETTINGS).is_file():
-        raise InputError(folder, f"is not a run: it has no {SETTINGS}")
-    from duskdet.training.plan import Plan
+def _resume(folder: Path, network: "Network | None") -> Run | None:
+    if (folder / METRICS).exists():
+        log.info("%s is already finished", folder)
+        return Run.at(folder)
+    plan = Plan.read(folder)
+    with _claim(folder, new=False):
+        if network is not None:
+            from duskdet.training import user_network
 
-    plan = Plan.parse(files.read_text(folder / SETTINGS), folder / SETTINGS)
-    dataset = open_checked(plan.description)
-    if fingerprint(dataset.records) != plan.fingerprint:
-        raise InputError(dataset.root, f"has changed since {folder} began, so that run cannot go on; start a new one")
-    return plan, dataset
-
-
-def _launch(plan: "Plan", folder: Path) -> None:
-    """Several processes on this machine, talking over loopback.
-
-    Starting the command spares the caller's script a rerun.
-    """
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    place = [
-        "--nnodes=1",
-        f"--nproc-per-node={plan.settings.devices}",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    command = [sys.executable, "-m", "torch.distributed.run", *place, "-m", "duskdet", "train", "--resume", str(folder)]
-    if subprocess.run(
-        command, env={"OMP_NUM_THREADS": "1", **loopback, **os.environ}, stdout=subprocess.DEVNULL, check=False
-    ).returncode:
-        raise DuskdetError(f"{folder}: a training process failed; `duskdet train --resume {folder}` carries on")
+            user_network.ensure_same(user_network.checked(network, TrainSettings()), plan.spec, folder)
+        elif user_code := plan.spec.architecture.user_code:
+            modules = ", ".join(user_code.modules)
+            raise InputError(folder, f"needs the code of {modules}: call duskdet.train(resume=..., model=network)")
+        dataset = open_checked(plan.description)
+        plan.ensure_same_data(dataset, folder)
+        return _run(plan, dataset, folder, network)
 
 
-def _run(plan: "Plan", dataset: Dataset, folder: Path) -> Run | None:
+def _run(plan: Plan, dataset: Dataset, folder: Path, network: "Network | None") -> Run | None:
+    if plan.settings.devices > 1 and launch.rank() is None:
+        launch.launch(plan.settings.devices, folder)
+        return Run.at(folder)
     from duskdet.training import session
-    from duskdet.training.plan import divide
 
-    division = divide(dataset, plan.settings)
-    validation = ValidationSet(dataset, division.val, plan.rule)
-    if plan.settings.protocol and benchmark(plan.settings.protocol).train_resolution:
-        tested = open_checked(
-            plan.description.replace(resolution=benchmark(plan.settings.protocol).description.resolution)
-        )
-        validation = ValidationSet(tested, divide(tested, plan.settings).val, plan.rule)
-    state = session.run(plan, division.train, validation, folder)
-    if _rank():
-        return None
-    _finish(plan, state, validation, division.val_name, folder)
+    protocol = plan.settings.protocol
+    division = scored = divide(dataset, protocol)
+    if protocol and benchmark(protocol).train_resolution:
+        dataset = open_checked(plan.description.replace(resolution=benchmark(protocol).description.resolution))
+        scored = divide(dataset, protocol)
+    validation = ValidationSet(dataset, scored.val, plan.rule)
+    try:
+        state = session.run(plan, division.train, validation, folder, network)
+        if launch.rank():
+            return None
+        _finish(plan, state, validation, scored, folder)
+    except (KeyboardInterrupt, OSError):
+        log.info("`duskdet train --resume %s` carries on", folder)
+        raise
+    if network is not None:
+        network.load_state_dict(state.average.state_dict())
+        network.spec = state.average.spec
+        network.eval()
     return Run.at(folder)
 
 
-def _finish(plan: "Plan", state: "State", validation: ValidationSet, split: str, folder: Path) -> None:
+def _finish(plan: Plan, state: "State", validation: ValidationSet, division: Division, folder: Path) -> None:
     """Everything is scored through the exported model, just as `evaluate` will score it. metrics.json comes last."""
-    from duskdet.exporting import graph
+    from duskdet.exporting import checked, graph
     from duskdet.models.weights import save_network
     from duskdet.web import pages
 
     network = state.average.cpu()
     exported = graph.to_onnx(network)
-    files.write(folder / ONNX, exported.SerializeToString())
-    save_network(folder / WEIGHTS, network)
-    detector = load(folder)
-    found = validation.detect(detector)
-    network.spec = detector.spec = plan.spec.replace(min_score=validation.score(found, plan.spec).best_threshold())
-    files.write(folder / ONNX, graph.described(exported, network.spec).SerializeToString())
-    save_network(folder / WEIGHTS, network)
 
-    assessment = assess(detector, validation, split, in_depth=True, found=found)
-    position = state.position
-    assessment.metrics["training"] = {
-        "minutes": position.seconds / 60,
-        "steps": position.step,
-        "crops": position.images,
-        "history": position.history,
-    }
-    settings = plan.settings.model_dump(exclude_defaults=True)
-    write_report(folder / REPORT, assessment, pages.command("train", plan.data, **settings), plan.settings.model_dump())
-    files.write(folder / METRICS, json.dumps({"format_version": 1, **assessment.metrics}, indent=1))
+    def save() -> None:
+        files.write(folder / ONNX, graph.described(exported, network.spec).SerializeToString())
+        save_network(folder / WEIGHTS, network)
+
+    save()
+    exported = checked.with_checked_precision(exported, network.spec, folder / ONNX, validation)
+    save()
+    detector = load(folder, device="cpu" if plan.settings.device == "cpu" else "auto")
+    found = validation.detect(detector)
+    if division.threshold:
+        for_threshold = replace(validation, records=division.threshold).run(detector)
+    else:
+        for_threshold = validation.score(found, plan.spec)
+    network.spec = detector.spec = plan.spec.replace(min_score=for_threshold.best_threshold())
+    save()
+
+    assessment = assess(network.spec, validation, found, division.val_name, in_depth=True, detector=detector)
+    assessment = replace(assessment, metrics=state.position.added_to(assessment.metrics))
+    command = pages.command("train", plan.data, **plan.settings.model_dump(exclude_defaults=True))
+    write_report(folder / REPORT, assessment, command, network, plan.settings.model_dump())
+    files.write(folder / METRICS, json.dumps(assessment.metrics, indent=1))
     (folder / CHECKPOINT).unlink(missing_ok=True)

@@ -8,9 +8,10 @@ from io import TextIOWrapper
 from pkgutil import iter_modules
 
 from cyclopts import CycloptsError
+from pydantic import ValidationError
 
 from duskdet.cli.app import app, log
-from duskdet.errors import DuskdetError, UsageError
+from duskdet.errors import DuskdetError, UsageError, explain
 
 for _module in iter_modules(__path__):
     # Each module of this package adds its commands to the application.
@@ -25,6 +26,12 @@ class _Messages(logging.Handler):
         print(level + record.getMessage(), file=sys.stderr)
 
 
+def _one_line(error: Exception) -> str:
+    """Cyclopts passes on the whole of pydantic's findings."""
+    cause = error.__cause__ or error.__context__
+    return explain(cause) if isinstance(cause, ValidationError) else " ".join(str(error).split())
+
+
 def run(arguments: list[str]) -> int:
     """The exit code: 0 for success, 1 for bad input, 2 for bad usage."""
     log.handlers, log.propagate = [_Messages()], False
@@ -32,7 +39,7 @@ def run(arguments: list[str]) -> int:
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (CycloptsError, UsageError) as error:
-        log.error("%s", " ".join(str(error).split()))
+        log.error("%s", _one_line(error))
         return 2
     except DuskdetError as error:
         log.error("%s", error)

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import duskdet
 from duskdet.cli.app import app, log, show
-from duskdet.settings import Precision, ProtocolName, Recipe, Rule, Runtime, TrainSettings
+from duskdet.settings import Device, Precision, ProtocolName, Recipe, Rule, Runtime, TrainSettings
 from duskdet.spec import SuppressionMethod
 from duskdet.types import Camera
 
@@ -52,8 +52,9 @@ def train(
 def evaluate(
     data: Path,
     *,
-    model: str,
-    split: Literal["train", "val", "test", "all"] | None = None,
+    model: str | None = None,
+    detections: Path | None = None,
+    split: Literal["train", "val", "test", "held-out", "all"] | None = None,
     only: Camera | None = None,
     json: bool = False,
     report: Path | None = None,
@@ -65,13 +66,16 @@ def evaluate(
     runtime: Runtime = "auto",
     precision: Precision = "auto",
     suppression: SuppressionMethod | None = None,
+    device: Device = "auto",
+    pixel_scale: float | None = None,
 ) -> None:
-    """Score a model on labelled data.
+    """Score a model, or another detector's results, on labelled data.
 
     Args:
         data: A folder, or a YAML file that describes one.
         model: A bundled model, run folder, weights file or export.
-        split: By default val; failing that test; failing that everything.
+        detections: In place of a model: another detector's results, as .jsonl or COCO .json.
+        split: By default val; failing that test; then what the model's run held out; then everything.
         only: Use one camera.
         json: Print the figures as JSON.
         report: Also write an HTML report. Implies --in-depth.
@@ -83,11 +87,16 @@ def evaluate(
         runtime: By default the fastest that is installed.
         precision: By default the fastest that was checked.
         suppression: In place of the model's own.
+        device: By default CUDA if there is a GPU.
+        pixel_scale: Network pixels per image pixel, in place of the model's own scale.
     """
-    detector = duskdet.load(model, runtime, precision, suppression)
+    detector = None
+    if model:
+        detector = duskdet.load(model, runtime, precision, suppression, device=device, pixel_scale=pixel_scale)
     result = duskdet.evaluate(
         data,
         detector,
+        detections=detections,
         split=split,
         only=only,
         report=report,

@@ -1,8 +1,9 @@
 """How the papers use their public data sets: classes, split, image size and AP rule."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from duskdet.datasets.description import Description
+from duskdet.errors import UsageError
 from duskdet.settings import ProtocolName, Rule
 from duskdet.spec import Frozen
 
@@ -26,6 +27,8 @@ _ESM_ROWS = ("esm-yolo", "esm-yolo-plus")
 
 
 def benchmark(name: ProtocolName) -> Benchmark:
+    if name not in get_args(ProtocolName):
+        raise UsageError(f"there is no protocol '{name}'; choose from {', '.join(get_args(ProtocolName))}")
     if name == "vedai-isdg":
         description = Description(classes=_VEDAI_EIGHT, resolution=512, held_out=311 / 1246)
         models = (_ISDG_ROWS[0], *_ISDG_ABLATION, _ISDG_ROWS[1])

@@ -12,7 +12,7 @@ import numpy as np
 from duskdet.io import files, images
 from duskdet.machine import ordered_map
 from duskdet.ops import boxes
-from duskdet.results.writers import yolo_lines
+from duskdet.results.formats.yolo import yolo_lines
 from duskdet.types import Array, Detections, Pair, Size
 
 CLASSES = ("person", "car")

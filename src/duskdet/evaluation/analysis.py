@@ -12,10 +12,10 @@ from duskdet.evaluation.scores import Scored
 from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.inference.detector import Detector
 from duskdet.machine import ordered_map
+from duskdet.models.families import family_of
 from duskdet.ops.preprocess import Canvas
 from duskdet.ops.sampling import evenly_spaced
 from duskdet.progress import counted
-from duskdet.spec import Dusk
 from duskdet.types import CAMERAS, Array, Detections, Record
 
 SIZES = {"under 16 px": (0, 16), "16 to 32 px": (16, 32), "32 to 96 px": (32, 96), "over 96 px": (96, np.inf)}
@@ -110,13 +110,13 @@ def cameras(detector: Detector, validation: ValidationSet, found: list[Detection
     spec = detector.spec
     if validation.only or len(spec.cameras) < 2 or len(cameras_of(validation.records)) < 2:
         return {}
-    quick = isinstance(spec.architecture, Dusk)
+    quick = family_of(spec).lightweight
     chosen = evenly_spaced(range(len(found)), MAX_PAIRS if quick else MAX_PAIRS // 4)
     shifted = set(chosen if quick else evenly_spaced(chosen, MAX_PAIRS // 16))
 
     def variants(index: int) -> dict[str | int, Detections]:
         record: Record = validation.records[index]
-        canvas = validation.canvas(record, detector)
+        canvas = validation.canvas(record, spec)
         changed: dict[str | int, Canvas] = {camera: canvas.only(camera) for camera in CAMERAS}
         changed |= {distance: _shifted(canvas, distance, index) for distance in SHIFTS_PX if index in shifted}
         results = {

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from duskdet.evaluation.matching import IGNORED, MISS, match_boxes, match_points
+from duskdet.evaluation.miss_rate import log_average_miss_rate
 from duskdet.evaluation.precision import average_precision, coco_curve, curve
+from duskdet.ops import boxes
 from duskdet.settings import Rule
 from duskdet.types import Array, Detections
 
@@ -37,11 +39,16 @@ class Scored:
         classes: tuple[str, ...],
         rule: Rule = "coco",
         point_radius: float | None = None,
+        ignored_regions: Sequence[Array] = (),
     ) -> "Scored":
+        """One entry for each image. A false alarm whose centre lies in an ignored region does not count."""
         found = [part[np.argsort(-part.score, kind="stable")] for part in found]
         tables, first = [], 0
-        for own, truth in zip(found, labels, strict=True):
+        for image, (own, truth) in enumerate(zip(found, labels, strict=True)):
             table = match_points(own, truth, point_radius) if point_radius else match_boxes(own, truth, rule)
+            if ignored_regions and len(ignored_regions[image]):
+                covered, _ = boxes.touching(boxes.around(own.centres, 0.01), ignored_regions[image])
+                table[covered] = np.where(table[covered] == MISS, IGNORED, table[covered])
             tables.append(np.where(table >= 0, table + first, table))
             first += len(truth)
         joined = Detections.concatenate(found)
@@ -94,6 +101,12 @@ class Scored:
             for class_id in self._rows
         }
 
+    def miss_rates(self) -> dict[int, float]:
+        return {
+            class_id: log_average_miss_rate(self._counted(class_id)[1], self.objects[class_id], self.images)
+            for class_id in self._rows
+        }
+
     @property
     def map50(self) -> float | None:
         return float(np.mean(list(self.precisions().values()))) if self._rows else None
@@ -119,12 +132,15 @@ class Scored:
     def summary(self, min_score: float) -> dict[str, Any]:
         levels = [self.precisions(level) for level in range(self.matched.shape[1])]
 
+        miss_rates = self.miss_rates()
+
         def figures(ids: Sequence[int], class_id: int | None) -> dict[str, Any]:
             table = np.array([[level[index] for index in ids] for level in levels])
             return {
                 "map50": float(table[0].mean()) if ids else 0.0,
                 "map50_95": float(table.mean()) if ids else 0.0,
                 **{name: float(values[0]) for name, values in self.at(np.array([min_score]), class_id).items()},
+                "miss_rate": float(np.mean([miss_rates[index] for index in ids])) if ids else 1.0,
                 "objects": int(self.objects[list(ids)].sum()),
             }
 

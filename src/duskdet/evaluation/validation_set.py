@@ -1,19 +1,17 @@
-"""Running a detector over labelled records."""
+"""Labelled records to score on: running a detector over them, and setting detections beside their labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from duskdet.cameras.pairs import read_pair
 from duskdet.datasets.dataset import Dataset
-from duskdet.datasets.labels import class_key
-from duskdet.errors import InputError
+from duskdet.evaluation.classes import ClassMatch, match_classes
 from duskdet.evaluation.scores import Scored
 from duskdet.inference.detector import Detector
 from duskdet.machine import ordered_map
 from duskdet.ops import boxes
 from duskdet.ops.preprocess import Canvas, prepare
+from duskdet.ops.sampling import evenly_spaced
 from duskdet.progress import counted
 from duskdet.settings import Rule
 from duskdet.spec import ModelSpec
@@ -29,66 +27,50 @@ class ValidationSet:
     rule: Rule = "coco"
     only: Camera | None = None
 
-    def classes(self, spec: ModelSpec) -> tuple[str, ...]:
-        """The model's classes, then those of the data that it does not know. They are matched by name."""
-        known = {class_key(name) for name in spec.classes}
-        unknown = tuple(name for name in self.dataset.classes if class_key(name) not in known)
-        if self._one_unnamed_class(spec):
-            return spec.classes
-        if len(unknown) == len(self.dataset.classes):
-            raise InputError(
-                self.dataset.root,
-                f"its classes ({', '.join(unknown)}) are none of the model's ({', '.join(spec.classes)}); "
-                "rename them under `classes` in a YAML file",
-            )
-        return spec.classes + unknown
+    def sample(self, count: int) -> "ValidationSet":
+        return replace(self, records=evenly_spaced(self.records, count))
 
-    def _one_unnamed_class(self, spec: ModelSpec) -> bool:
-        return len(spec.classes) == 1 and self.dataset.classes in (("object",), ("0",))
-
-    def labels(self, spec: ModelSpec) -> list[Detections]:
-        """With the model's class numbers, and as envelopes unless the model is oriented too."""
-        classes = self.classes(spec)
-        keys = [class_key(name) for name in classes]
-        ids = np.array(
-            [0] if self._one_unnamed_class(spec) else [keys.index(class_key(name)) for name in self.dataset.classes]
-        )
-        return [
-            replace(
-                labels,
-                class_id=ids[labels.class_id],
-                corners=labels.corners if spec.box_type == "oriented" else None,
-                classes=classes,
-            )
-            for labels in (record.labels for record in self.records)
-        ]
-
-    def canvas(self, record: Record, detector: Detector) -> Canvas:
-        canvas = prepare(read_pair(record.files), detector.spec)
+    def canvas(self, record: Record, spec: ModelSpec) -> Canvas:
+        canvas = prepare(read_pair(record.files), spec)
         return canvas.only(self.only) if self.only else canvas
 
     def detect(self, detector: Detector) -> list[Detections]:
         def one(record: Record) -> Detections:
-            return detector.infer(self.canvas(record, detector), detector.spec.suppression.floor, concurrent=True)
+            return detector.infer(self.canvas(record, detector.spec), detector.spec.suppression.floor, concurrent=True)
 
         return list(counted(ordered_map(one, self.records), len(self.records), "Evaluating"))
 
     def score(self, found: Sequence[Detections], spec: ModelSpec) -> Scored:
-        if self.dataset.box_type != "oriented":
-            found = [replace(part, corners=None) for part in found]
-        radius = self.dataset.point_radius if self.dataset.box_type == "points" else None
-        if self.dataset.labels_from != "infrared":
-            found = [_in_visible_frame(part, record) for part, record in zip(found, self.records, strict=True)]
-        return Scored.of(found, self.labels(spec), self.classes(spec), self.rule, radius)
+        """`found` has one entry for each record."""
+        match = match_classes(spec.classes, self.dataset)
+        oriented = spec.box_type == self.dataset.box_type == "oriented"
+        return Scored.of(
+            [self._judgeable(part, record, match, oriented) for part, record in zip(found, self.records, strict=True)],
+            [_in_model_terms(record.labels, match, oriented) for record in self.records],
+            match.classes,
+            self.rule,
+            self.dataset.point_radius if self.dataset.box_type == "points" else None,
+            [record.ignored_regions for record in self.records],
+        )
 
     def run(self, detector: Detector) -> Scored:
         return self.score(self.detect(detector), detector.spec)
 
-
-def _in_visible_frame(found: Detections, record: Record) -> Detections:
-    """Labels drawn on the visible image say nothing of what the infrared camera sees beyond it."""
-    if not record.files.rigs:
+    def _judgeable(self, found: Detections, record: Record, match: ClassMatch, oriented: bool) -> Detections:
+        """The detections about which the labels say something."""
+        if found.corners is not None and not oriented:
+            found = replace(found, corners=None)
+        if not match.labelled.all():
+            found = found[match.labelled[found.class_id]]
+        if record.files.rigs and self.dataset.labels_from != "infrared":
+            # Labels drawn on the visible image say nothing of what the infrared camera sees beyond it.
+            frame = (0, 0, *record.size)
+            found = found[boxes.inside(found.centres, frame)]
+            found = replace(found, xyxy=boxes.clip(found.xyxy, frame))
         return found
-    frame = (0, 0, *record.size)
-    found = found[boxes.inside(found.centres, frame)]
-    return replace(found, xyxy=boxes.clip(found.xyxy, frame))
+
+
+def _in_model_terms(labels: Detections, match: ClassMatch, oriented: bool) -> Detections:
+    """With the model's class numbers, and as envelopes unless both sides are oriented."""
+    corners = labels.corners if oriented else None
+    return replace(labels, class_id=match.of_data[labels.class_id], corners=corners, classes=match.classes)

@@ -8,8 +8,8 @@ import onnx
 import torch
 
 from duskdet.inference.runtimes import import_openvino, read_openvino
-from duskdet.models.blocks import Network
 from duskdet.models.deployed import Deployed
+from duskdet.models.network import Network
 from duskdet.spec import SPEC_KEY, ModelSpec
 
 OPSET = 17
@@ -41,7 +41,7 @@ def to_onnx(network: Network) -> onnx.ModelProto:
 
 def described(graph: onnx.ModelProto, spec: ModelSpec, **more: str) -> onnx.ModelProto:
     kept = {entry.key: entry.value for entry in graph.metadata_props}
-    onnx.helper.set_model_props(graph, kept | {SPEC_KEY: spec.model_dump_json()} | more)
+    onnx.helper.set_model_props(graph, kept | {SPEC_KEY: spec.without_image_hashes().model_dump_json()} | more)
     return graph
 
 

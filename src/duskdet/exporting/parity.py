@@ -1,7 +1,7 @@
 """Comparing an export with the weights that it came from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -10,8 +10,11 @@ from duskdet.errors import DuskdetError
 from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.inference.detector import Detector
 from duskdet.inference.infer import padded
+from duskdet.inference.runtimes import open_engine
+from duskdet.model_files import locate
 from duskdet.ops.preprocess import prepare
-from duskdet.types import Array
+from duskdet.spec import ModelSpec
+from duskdet.types import Backend
 
 MAX_LOSS = 0.01
 """Of mAP50."""
@@ -43,21 +46,22 @@ def score(detector: Detector, validation: ValidationSet) -> float:
     return validation.run(detector).map50 or 0.0
 
 
-def drawn_batches(detector: Detector) -> list[Array]:
-    """For models that come without data: drawn scenes of two shapes."""
-    spec = detector.spec.replace(pixel_scale=1)
-    return [
-        padded(prepare(scene(seed, size)[0], spec).pixels, spec) for seed, size in enumerate(((256, 192), (160, 224)))
-    ]
+def loses_in_bfloat16(path: Path, validation: ValidationSet) -> bool:
+    """Whether the graph's default precision on this machine is bfloat16, and costs it accuracy."""
+    model = locate(path)
+    default = Detector(open_engine(model, device="cpu"))
+    if default.precision != "bfloat16":
+        return False
+    exact = Detector(open_engine(model, "openvino", "float32"))
+    return score(exact, validation) - score(default, validation) > MAX_LOSS
 
 
-def ensure_same_outputs(source: Detector, export: Detector, batches: Sequence[Array], name: object) -> None:
-    """For float exports, whose raw outputs must match whatever the image shows."""
-    ours, theirs = source.engine.start(False), export.engine.start(False)
-    for batch in batches:
-        for what, expected, actual, tolerance in zip(
-            ("boxes", "scores"), ours(batch), theirs(batch), (0.5, 2e-3), strict=True
-        ):
+def ensure_same_outputs(source: Backend, export: Backend, spec: ModelSpec, name: object) -> None:
+    """For float exports, whose raw outputs must match whatever the image shows. They see drawn scenes of two sizes."""
+    for seed, size in enumerate(((256, 192), (160, 224))):
+        batch = padded(prepare(scene(seed, size)[0], spec.replace(pixel_scale=1)).pixels, spec)
+        outputs = zip(("boxes", "scores"), source(batch), export(batch), (0.5, 2e-3), strict=True)
+        for what, expected, actual, tolerance in outputs:
             # A tie between neighbouring peaks or routes may fall either way.
             if (
                 expected.shape != actual.shape

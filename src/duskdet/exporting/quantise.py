@@ -10,7 +10,8 @@ import onnx
 
 from duskdet.exporting.graph import described
 from duskdet.inference.runtimes import INT8_KEY, import_onnxruntime
-from duskdet.spec import Dusk, ModelSpec
+from duskdet.models.families import family_of
+from duskdet.spec import ModelSpec
 from duskdet.types import Array
 
 
@@ -36,7 +37,7 @@ def candidates(graph: onnx.ModelProto, spec: ModelSpec, batches: Sequence[Array]
     transposed = {node.output[0] for node in graph.graph.node if node.op_type == "Transpose"}
     joined = {node.output[0] for node in graph.graph.node if node.op_type == "Concat" and transposed & {*node.input}}
     dense = [node.name for node in convolutions if node.name in dense and node.input[0] not in joined]
-    if isinstance(spec.architecture, Dusk):
+    if family_of(spec).quantise_activations:
         last = list(graph.graph.node).index(convolutions[-1])
         body = [node.name for node in graph.graph.node[: last + 1] if node.op_type in ("Conv", "Relu", "Add", "Resize")]
         choices = [body, body[2:-1], body[len(body) // 4 : -5]]

@@ -2,17 +2,19 @@
 
 import numpy as np
 
+from duskdet.models.families import family_of
 from duskdet.ops import boxes, tiling
 from duskdet.ops.preprocess import Canvas, level_range, pyramid
 from duskdet.ops.suppression import MAX_CANDIDATES, MAX_SOFT_CANDIDATES, suppress
-from duskdet.spec import STRIDE, Dusk, ModelSpec
+from duskdet.spec import STRIDE, ModelSpec
 from duskdet.types import Array, Backend, Detections, size_of
 
 
 def tile_shape(spec: ModelSpec) -> tuple[int, int]:
     """Side and margin of a tile in network pixels. Both keep the tiles on the network's own grid."""
     margin = STRIDE * int(max(2, np.ceil(min(spec.longest, 256) / 2 / STRIDE + 1)))
-    return max(spec.fit or 0, 1024 if isinstance(spec.architecture, Dusk) else 640, 4 * margin), margin
+    side = 1024 if family_of(spec).lightweight else 640
+    return max(spec.fit or 0, side, 4 * margin), margin
 
 
 def infer(canvas: Canvas, backend: Backend, spec: ModelSpec, min_score: float, side: int | None = None) -> Detections:
@@ -28,12 +30,10 @@ def infer(canvas: Canvas, backend: Backend, spec: ModelSpec, min_score: float, s
                 (width / pixels.shape[1], height / pixels.shape[0])
             )
         found.append(part)
-    joined = (
-        found[0]
-        if len(found) == 1
-        else suppress(Detections.concatenate(found), spec.suppression.replace(method="nms"), min_score)
-    )
-    return canvas.to_image(joined)
+    if len(found) == 1:
+        return canvas.to_image(found[0])
+    across_levels = spec.suppression.replace(method="nms")
+    return canvas.to_image(suppress(Detections.concatenate(found), across_levels, min_score))
 
 
 def _infer_level(pixels: Array, backend: Backend, spec: ModelSpec, min_score: float, side: int | None) -> Detections:
@@ -64,10 +64,11 @@ def _infer_tile(pixels: Array, backend: Backend, spec: ModelSpec, min_score: flo
     all_boxes, all_scores = backend(padded(pixels, spec))
     scores = all_scores.ravel()
     slots = np.flatnonzero(scores >= max(min_score, 1e-6))
-    most = MAX_CANDIDATES if spec.suppression.method == "nms" else MAX_SOFT_CANDIDATES
-    if len(slots) > most:
-        most = min(max(most, int(np.count_nonzero(scores[slots] >= spec.min_score))), MAX_CANDIDATES)
-        slots = slots[np.argsort(-scores[slots], kind="stable")[:most]]
+    limit = MAX_CANDIDATES if spec.suppression.method == "nms" else MAX_SOFT_CANDIDATES
+    if len(slots) > limit:
+        confident = int(np.count_nonzero(scores[slots] >= spec.min_score))
+        limit = min(max(limit, confident), MAX_CANDIDATES)
+        slots = slots[np.argsort(-scores[slots], kind="stable")[:limit]]
     cells, class_id = np.divmod(slots, len(spec.classes))
     chosen, frame = all_boxes[0, cells], (0, 0, *size_of(pixels))
     corners = boxes.corners_of_xywhr(chosen) if spec.box_type == "oriented" else None

@@ -8,17 +8,19 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from duskdet.errors import DuskdetError, InputError, require
-from duskdet.machine import cores, workers
-from duskdet.model_files import ModelFiles, spec_from
-from duskdet.settings import Precision, Runtime
+from duskdet.errors import DuskdetError, InputError, UsageError, require
+from duskdet.machine import bfloat16_allowed, cores, workers
+from duskdet.model_files import ModelFiles, spec_from, spec_of_weights
+from duskdet.settings import Device, Precision, Runtime
 from duskdet.spec import SPEC_KEY, ModelSpec
 from duskdet.types import Array, Backend
 
 INT8_KEY = "duskdet_int8"
 """Present in the metadata of a quantised export."""
+FLOAT32_KEY = "duskdet_float32"
+"""Present in the metadata of a graph that was found to lose accuracy in bfloat16."""
 _MAX_STATIC_SHAPES = 6
 _FIRST_CALL = threading.Lock()
 
@@ -33,37 +35,65 @@ class Engine:
     """Makes the backend: tuned for many calls side by side if given True, else for one call at a time."""
     name: str = ""
     """What the user called the model."""
+    model: ModelFiles | None = None
+    requested: tuple[Runtime, Precision] = ("auto", "auto")
+    """Before `auto` was resolved for this machine."""
 
 
 def open_engine(
-    model: ModelFiles, runtime: Runtime = "auto", precision: Precision = "auto", threads: int | None = None
+    model: ModelFiles,
+    runtime: Runtime = "auto",
+    precision: Precision = "auto",
+    threads: int | None = None,
+    device: Device = "auto",
 ) -> Engine:
     """By default the fastest that is installed: CUDA, else OpenVINO, else ONNX Runtime; in INT8 if that was checked."""
-    if runtime == "auto" and precision == "auto" and model.int8 and not _has_cuda(model):
-        precision = "int8"
-    fastest = runtime == "auto" or precision == "bfloat16"
+    for name, value, choices in (
+        ("runtime", runtime, Runtime),
+        ("precision", precision, Precision),
+        ("device", device, Device),
+    ):
+        if value not in get_args(choices):
+            raise UsageError(f"there is no {name} '{value}'; choose from {', '.join(get_args(choices))}")
+    requested = runtime, precision
     if runtime == "auto":
-        if not model.graph or (precision != "int8" and _has_cuda(model)):
-            runtime = "torch"
-        else:
-            runtime = "openvino" if find_spec("openvino") or model.graph.suffix == ".xml" else "onnxruntime"
+        runtime = _fastest_runtime(model, precision, device)
+        if precision == "auto" and model.int8 and runtime != "torch" and device != "cuda":
+            precision = "int8"
     graph = model.int8 if precision == "int8" and model.int8 else model.graph
     if runtime == "torch":
-        engine = _torch(model, precision)
-    elif runtime not in ("openvino", "onnxruntime"):
-        raise DuskdetError(f"there is no runtime '{runtime}'; choose auto, torch, onnxruntime or openvino")
+        engine = _torch(model, precision, device)
     elif graph is None or (runtime == "onnxruntime" and graph.suffix == ".xml"):
         raise InputError(model.name, f"{runtime} needs an ONNX file: give the run folder, or run `duskdet export`")
+    elif runtime == "onnxruntime":
+        engine = _onnxruntime(graph, threads or cores(), device)
+    elif device == "cuda":
+        raise UsageError("OpenVINO does not run on CUDA; choose torch or onnxruntime")
     else:
-        threads = threads or cores()
-        engine = (
-            _openvino(graph, fastest and precision != "float32", threads)
-            if runtime == "openvino"
-            else _onnxruntime(graph, threads)
-        )
+        # A runtime that the user names runs in float32, unless they name the precision too.
+        engine = _openvino(graph, "float32" if requested == ("openvino", "auto") else precision, threads or cores())
     if precision not in ("auto", engine.precision):
         raise InputError(model.name, f"cannot run in {precision} on {runtime} here; it runs in {engine.precision}")
-    return replace(engine, name=model.name, start=lambda concurrent: _first_call_alone(engine.start(concurrent)))
+
+    def start(concurrent: bool) -> Backend:
+        return _first_call_alone(engine.start(concurrent))
+
+    return replace(engine, name=model.name, start=start, model=model, requested=requested)
+
+
+def _fastest_runtime(model: ModelFiles, precision: Precision, device: Device) -> Runtime:
+    if model.graph is None:
+        return "torch"
+    wants_gpu = device == "cuda" or (device == "auto" and precision != "int8" and _has_cuda(model))
+    if wants_gpu and _torch_can_build(model):
+        return "torch"
+    if model.graph.suffix == ".xml" or (find_spec("openvino") and device != "cuda"):
+        return "openvino"
+    return "onnxruntime"
+
+
+def _torch_can_build(model: ModelFiles) -> bool:
+    return bool(model.weights and find_spec("torch") and not spec_of_weights(model.weights).architecture.user_code)
 
 
 def _first_call_alone(backend: Backend) -> Backend:
@@ -90,23 +120,23 @@ def _has_cuda(model: ModelFiles) -> bool:
     )
     if not (model.weights and driver and find_spec("torch")):
         return False
-    from duskdet.models.deployed import pick_device
+    from duskdet.models.devices import pick_device
 
     return pick_device() == "cuda"
 
 
-def _torch(model: ModelFiles, precision: Precision) -> Engine:
+def _torch(model: ModelFiles, precision: Precision, device: Device) -> Engine:
     if model.weights is None:
         raise InputError(model.name, "is an export, which torch cannot run")
     require("torch", "train", f"{model.weights}: running bare weights (the run folder needs no torch)")
-    from duskdet.models.deployed import TorchBackend, pick_device
+    from duskdet.models.deployed import TorchBackend
+    from duskdet.models.devices import pick_device
     from duskdet.models.weights import load_network
 
     network = load_network(model.weights)
-    backend = TorchBackend(network, pick_device(), precision == "bfloat16")
-    return Engine(
-        network.spec, "torch", "bfloat16" if precision == "bfloat16" else "float32", model.weights, lambda _: backend
-    )
+    chosen = "bfloat16" if precision == "bfloat16" else "float32"
+    backend = TorchBackend(network, pick_device(device), chosen == "bfloat16")
+    return Engine(network.spec, "torch", chosen, model.weights, lambda _: backend)
 
 
 def import_onnxruntime() -> Any:
@@ -117,15 +147,19 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
-def _onnxruntime(path: Path, threads: int) -> Engine:
+def _onnxruntime(path: Path, threads: int, device: Device) -> Engine:
     onnxruntime = import_onnxruntime()
+    providers = ["CPUExecutionProvider"]
+    if device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        providers.insert(0, "CUDAExecutionProvider")
+    elif device == "cuda":
+        raise DuskdetError("CUDA was asked for, but this ONNX Runtime has no CUDA provider; install onnxruntime-gpu")
 
     @cache
     def session(concurrent: bool) -> Any:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = max(threads // workers(), 1) if concurrent else threads
         options.log_severity_level = 3
-        providers = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
         try:
             # From bytes, so that the file cannot name other files as its weights.
             return onnxruntime.InferenceSession(path.read_bytes(), options, providers)
@@ -164,21 +198,25 @@ def read_openvino(path: Path) -> tuple[Any, dict[str, str]]:
         model = _core().read_model(path)
     except RuntimeError:
         raise InputError(path, "is not a readable ONNX or OpenVINO model") from None
-    present = [key for key in (SPEC_KEY, INT8_KEY) if model.has_rt_info(["framework", key])]
+    present = [key for key in (SPEC_KEY, INT8_KEY, FLOAT32_KEY) if model.has_rt_info(["framework", key])]
     return model, {key: model.get_rt_info(["framework", key]).astype(str) for key in present}
 
 
 def _has_bfloat16() -> bool:
     """OpenVINO offers it even where the user has held its kernels to older instructions, and then cannot compile."""
-    most = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
-    allowed = any(word in most for word in ("ALL", "DEFAULT", "16", "AMX", "AVX10"))
-    return allowed and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return bfloat16_allowed() and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def _openvino(path: Path, bfloat16: bool, threads: int) -> Engine:
+def _openvino(path: Path, precision: Precision, threads: int) -> Engine:
     model, metadata = read_openvino(path)
     # Left alone, OpenVINO takes float16 on Arm, and bfloat16 between INT8 layers: neither was checked.
-    chosen = "int8" if INT8_KEY in metadata else "bfloat16" if bfloat16 and _has_bfloat16() else "float32"
+    wants_bfloat16 = precision == "bfloat16" or (precision == "auto" and FLOAT32_KEY not in metadata)
+    if INT8_KEY in metadata:
+        chosen = "int8"
+    elif wants_bfloat16 and _has_bfloat16():
+        chosen = "bfloat16"
+    else:
+        chosen = "float32"
     hint = "bf16" if chosen == "bfloat16" else "f32"
     return Engine(
         spec_from(metadata, path),

@@ -1,32 +1,10 @@
-"""What all three families are built from."""
+"""The layers that the families share."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-
-from duskdet.spec import ModelSpec
-
-
-class Network(nn.Module):
-    """`forward` gives the raw maps that a loss needs, and `decode` turns them into boxes and scores."""
-
-    def __init__(self, spec: ModelSpec) -> None:
-        super().__init__()
-        self.spec = spec
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        """`images` is (B, 4, H, W), from 0 to 1."""
-        raise NotImplementedError
-
-    def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """Boxes (B, N, 4) as xyxy or (B, N, 5) as xywhr, and scores (B, N, classes)."""
-        raise NotImplementedError
-
-    def fused(self, images: Tensor) -> Tensor:
-        """The first feature map that holds both cameras."""
-        raise NotImplementedError
 
 
 def as_input(pixels: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:

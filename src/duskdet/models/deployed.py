@@ -5,25 +5,9 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from duskdet.errors import DuskdetError
-from duskdet.models.blocks import Conv, Network, as_input
-from duskdet.models.weights import build
-from duskdet.spec import ModelSpec
+from duskdet.models.blocks import Conv, as_input
+from duskdet.models.network import Network
 from duskdet.types import Array
-
-
-def pick_device(asked: str = "auto") -> str:
-    if asked == "cuda" and not torch.cuda.is_available():
-        raise DuskdetError("CUDA was asked for, but torch finds no GPU")
-    return "cuda" if asked != "cpu" and torch.cuda.is_available() else "cpu"
-
-
-def has_bfloat16(device: str) -> bool:
-    """Whether bfloat16 is done in hardware. Emulated, it is several times slower than float32."""
-    if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    native = torch.cpu._is_avx512_bf16_supported() or torch.backends.cpu.get_cpu_capability().startswith("SVE")
-    return bool(native and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 class Deployed(nn.Module):
@@ -55,21 +39,3 @@ class TorchBackend:
         """(B, C, h, w): the first features that hold both cameras."""
         with torch.inference_mode():
             return self._model.network.fused(as_input(torch.from_numpy(images).to(self._device))).cpu().numpy()
-
-
-def cost(spec: ModelSpec, side: int) -> tuple[int, float]:
-    """Trainable values, and GFLOPs of the convolution and linear layers for one square image."""
-    multiplications = 0
-
-    def count(layer: nn.Module, _: object, output: Tensor) -> None:
-        nonlocal multiplications
-        multiplications += output.numel() * layer.get_parameter("weight")[0].numel()
-
-    with torch.random.fork_rng(devices=[]):
-        counted = build(spec).eval()
-    for layer in counted.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
-            layer.register_forward_hook(count)
-    with torch.inference_mode():
-        counted(torch.zeros(1, 4, side, side))
-    return sum(parameter.numel() for parameter in counted.parameters()), 2 * multiplications / 1e9

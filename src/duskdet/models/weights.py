@@ -3,25 +3,29 @@
 from pathlib import Path
 
 import torch
+from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from duskdet.errors import InputError
+from duskdet.errors import DuskdetError, InputError, UsageError, explain
 from duskdet.io import files
 from duskdet.model_files import spec_of_weights
-from duskdet.models.blocks import Network, Output
-from duskdet.models.dusk import DuskNetwork
-from duskdet.models.esm.network import EsmNetwork
-from duskdet.models.isdg.network import IsdgNetwork
-from duskdet.spec import SPEC_KEY, Dusk, Isdg, ModelSpec
+from duskdet.models.families import family_of
+from duskdet.models.network import Network, same_task
+from duskdet.models.user_parts import UserParts
+from duskdet.spec import SPEC_KEY, ModelSpec
 
 
-def build(spec: ModelSpec) -> Network:
-    shape = spec.architecture
-    if isinstance(shape, Dusk):
-        return DuskNetwork(spec, shape)
-    return IsdgNetwork(spec, shape) if isinstance(shape, Isdg) else EsmNetwork(spec, shape)
+def build(spec: ModelSpec, parts: UserParts | None = None) -> Network:
+    """With random weights."""
+    return family_of(spec).network(spec, parts or UserParts())
+
+
+def build_aside(spec: ModelSpec, parts: UserParts | None = None) -> Network:
+    """Like `build`, but the caller's sequence of random numbers goes on as if nothing had happened."""
+    with torch.random.fork_rng(devices=[]):
+        return build(spec, parts)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
@@ -36,30 +40,42 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def save_network(path: Path, network: Network) -> None:
-    save_tensors(path, network.state_dict(), {SPEC_KEY: network.spec.model_dump_json()})
+    save_tensors(path, network.state_dict(), {SPEC_KEY: network.spec.without_image_hashes().model_dump_json()})
 
 
-def load_network(path: Path) -> Network:
-    spec, tensors = spec_of_weights(path), load_tensors(path)
-    with torch.random.fork_rng(devices=[]):
-        network = build(spec)
+def load_network(path: Path, parts: UserParts | None = None) -> Network:
+    """`parts` supplies the code of the user's modules, if the network had any."""
+    spec = spec_of_weights(path)
+    if (user_code := spec.architecture.user_code) and parts is None:
+        raise InputError(
+            path,
+            f"holds the weights of {', '.join(user_code.modules)} but not its code. Predict with the run's model.onnx, "
+            "or give the run and your modules to duskdet.create_model",
+        )
     try:
-        network.load_state_dict(tensors)
+        network = build_aside(spec, parts)
+    except ValidationError as error:
+        raise InputError(path, explain(error)) from None
+    except UsageError:
+        raise
+    except DuskdetError as error:
+        raise InputError(path, str(error)) from None
+    try:
+        network.load_state_dict(load_tensors(path))
     except RuntimeError:
-        raise InputError(path, "its tensors do not fit the architecture that it names") from None
+        expected = "the modules that were given" if parts else "the architecture that it names"
+        raise InputError(path, f"its tensors do not fit {expected}") from None
     return network.eval()
 
 
 def start_from(network: Network, trained: Network) -> None:
     """Take over every tensor that fits. Outputs that meant something else start afresh."""
     own = network.state_dict()
-    same_task = (network.spec.classes, network.spec.box_type) == (trained.spec.classes, trained.spec.box_type)
-    outputs = tuple(f"{name}." for name, layer in network.named_modules() if isinstance(layer, Output))
     usable = {
-        name: tensor
-        for name, tensor in trained.state_dict().items()
-        if name in own and own[name].shape == tensor.shape and (same_task or not name.startswith(outputs))
+        name: tensor for name, tensor in trained.state_dict().items() if name in own and own[name].shape == tensor.shape
     }
+    if not same_task(network.spec, trained.spec):
+        outputs = tuple(f"{name}." for name in network.output_layers())
+        usable = {name: tensor for name, tensor in usable.items() if not name.startswith(outputs)}
     network.load_state_dict(usable, strict=False)
-    if isinstance(network, DuskNetwork) and isinstance(trained, DuskNetwork):
-        network.take_outputs(trained)
+    network.take_outputs(trained)

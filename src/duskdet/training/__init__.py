@@ -1,1 +1,1 @@
-"""The training loop that all model families share, and their losses."""
+"""Training: from settings to a plan, from records to batches, and the loop that all model families share."""

@@ -6,13 +6,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from duskdet.models.family import Crops
 from duskdet.ops import boxes
 from duskdet.ops.preprocess import level_range
 from duskdet.spec import ModelSpec
 from duskdet.training import augmentation
 from duskdet.training.batch import Batch
-from duskdet.training.cache import Cached
-from duskdet.training.geometry import Crops
+from duskdet.training.cache import REGION, Cached
 from duskdet.types import Array, Detections
 
 AROUND_OBJECTS = 0.85
@@ -46,7 +46,7 @@ class CropSampler:
         self._zoom, self._aimed = (0.1, 0.6) if on_map else (ZOOM, AROUND_OBJECTS)
         self._fault_share = 0.25 if on_map else 1.0
         self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])
-        self._by_area = np.cumsum(self._sizes.prod(1), dtype=float)
+        self._by_area = np.cumsum([image.labelled_area for image in cache], dtype=float)
         self.steps_per_epoch = max(1, round(self._by_area[-1] / (world * crops.batch_size * crops.side**2)))
         self._labels = Detections.concatenate([image.labels for image in cache])
         counts = [len(image.labels) for image in cache]
@@ -58,7 +58,17 @@ class CropSampler:
         wanted = self._labels.required & (long_side >= low) & (long_side <= high)
         # Rare classes are drawn more often, though not so often as to be learnt by heart.
         frequency = np.bincount(self._labels.class_id[wanted], minlength=len(spec.classes))
-        self._by_weight = np.cumsum(wanted / np.sqrt(np.maximum(frequency, 1))[self._labels.class_id])
+        weights = wanted / np.sqrt(np.maximum(frequency, 1))[self._labels.class_id]
+
+        # Crops are aimed at the labels, and at hard negatives as if those were one more class.
+        negatives = [image.hard_negatives for image in cache]
+        negative_owner = np.repeat(np.arange(len(cache)), [len(part) for part in negatives])
+        negative_weights = np.full(len(negative_owner), 1 / np.sqrt(max(len(negative_owner), 1)))
+        self._aim_centres = np.vstack([self._labels.centres, *((part[:, :2] + part[:, 2:]) / 2 for part in negatives)])
+        self._aim_sides = np.vstack([self._labels.sides, *(part[:, 2:] - part[:, :2] for part in negatives)])
+        self._aim_owner = np.concatenate([self._owner, negative_owner])
+        self._by_weight = np.cumsum(np.concatenate([weights, negative_weights]))
+        self._has_regions = bool((self._labels.class_id == REGION).any())
 
     def batch(self, step: int, progress: float) -> Batch:
         random = np.random.default_rng([*self._seed, step])
@@ -89,50 +99,61 @@ class CropSampler:
     def _draw(self, random: np.random.Generator, side: int, count: int) -> tuple[Array, Array]:
         """Which cached image each crop comes from, and the (count, 2, 3) map from it to the crop."""
         zoom = np.exp(random.uniform(-self._zoom, self._zoom, (count, 1)))
-        linear = np.eye(2) * (zoom * random.choice([-1, 1], (count, 2)) ** np.array([1, self._from_above]))[:, None]
-        if self._labels.corners is None:
-            linear *= np.exp(random.uniform(-STRETCH, STRETCH, (count, 1, 1)) * [1, -1])
-        if self._from_above:
-            # Turning a horizontal box by anything but a right angle would loosen it.
-            free = self._spec.box_type == "points" or self._labels.corners is not None
-            angle = random.integers(0, 4, count) * np.pi / 2 + free * (random.random(count) < 0.5) * random.uniform(
-                0, np.pi / 2, count
-            )
-            cos, sin = np.cos(angle), np.sin(angle)
-            linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
-
+        linear = self._draw_linear(random, zoom)
         chosen = np.searchsorted(self._by_area, random.random(count) * self._by_area[-1], "right")
         centres = random.random((count, 2)) * self._sizes[chosen]
         reach = side / 2 / zoom
         if len(self._by_weight) and self._by_weight[-1]:
             aimed = random.random(count) < self._aimed
+            if self._has_regions:
+                aimed |= [self._unlabelled(*crop) for crop in zip(chosen, centres, strict=True)]
             targets = np.searchsorted(self._by_weight, random.random(count) * self._by_weight[-1], "right")
-            target = self._labels[targets]
-            slack = np.maximum(reach - target.sides / 2, 0.3 * reach)
-            centres[aimed] = (target.centres + random.uniform(-1, 1, (count, 2)) * slack)[aimed]
-            chosen[aimed] = self._owner[targets][aimed]
+            slack = np.maximum(reach - self._aim_sides[targets] / 2, 0.3 * reach)
+            centres[aimed] = (self._aim_centres[targets] + random.uniform(-1, 1, (count, 2)) * slack)[aimed]
+            chosen[aimed] = self._aim_owner[targets][aimed]
         # Crops stay nearly inside the image: its edge must be seen, but padding teaches little.
         inset = np.minimum(0.85 * reach, self._sizes[chosen] / 2)
         centres = np.clip(centres, inset, self._sizes[chosen] - inset)
         shift = side / 2 - np.einsum("nij,nj->ni", linear, centres)
         return chosen, np.concatenate([linear, shift[..., None]], axis=2)
 
+    def _draw_linear(self, random: np.random.Generator, zoom: Array) -> Array:
+        """(count, 2, 2): zoom, flips, stretch and turns."""
+        count = len(zoom)
+        flips = random.choice([-1, 1], (count, 2))
+        if not self._from_above:
+            flips[:, 1] = 1
+        linear = np.eye(2) * (zoom * flips)[:, None]
+        if self._labels.corners is None:
+            linear *= np.exp(random.uniform(-STRETCH, STRETCH, (count, 1, 1)) * [1, -1])
+        if not self._from_above:
+            return linear
+        angle = random.integers(0, 4, count) * np.pi / 2
+        between = (random.random(count) < 0.5) * random.uniform(0, np.pi / 2, count)
+        # Turning a horizontal box by anything but a right angle would loosen it.
+        if self._spec.box_type != "boxes":
+            angle = angle + between
+        cos, sin = np.cos(angle), np.sin(angle)
+        return np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
+
+    def _unlabelled(self, image: int, point: Array) -> bool:
+        labels = self._cache[image].labels
+        return bool(boxes.intersection(labels.xyxy[labels.class_id == REGION], boxes.around(point, 0.01)).any())
+
     def _place_labels(self, chosen: Array, transforms: Array, side: int) -> tuple[Detections, Array]:
+        """The labels that each crop shows, in its pixels, and the crop that each is in."""
         counts = self._starts[chosen + 1] - self._starts[chosen]
         crop = np.repeat(np.arange(len(chosen)), counts)
-        labels = self._labels[
-            np.arange(len(crop)) + np.repeat(self._starts[chosen] - np.cumsum(counts) + counts, counts)
-        ]
-        corners = (
-            np.einsum("nij,nkj->nki", transforms[crop, :, :2], boxes.corners_of(labels)) + transforms[crop, None, :, 2]
-        )
-        corners = corners.astype(np.float32)
+        first_in_batch = np.cumsum(counts) - counts
+        labels = self._labels[np.arange(len(crop)) + (self._starts[chosen] - first_in_batch)[crop]]
+        region = labels.class_id == REGION
+
+        linear, shift = transforms[crop, :, :2], transforms[crop, None, :, 2]
+        corners = (np.einsum("nij,nkj->nki", linear, boxes.corners_of(labels)) + shift).astype(np.float32)
+        whole = boxes.envelope(corners)
+        if self._spec.box_type == "points":
+            whole = np.where(region[:, None], whole, boxes.around(corners.mean(1), labels.sides / 2))
         frame = (0, 0, side, side)
-        whole = (
-            boxes.around(corners.mean(1), labels.sides / 2)
-            if self._spec.box_type == "points"
-            else boxes.envelope(corners)
-        )
         part = boxes.clip(whole, frame)
         seen = boxes.area(part) / np.maximum(boxes.area(whole), boxes.EPSILON)
         if self._spec.box_type == "boxes":
@@ -140,9 +161,10 @@ class CropSampler:
         else:
             placed = replace(labels, xyxy=whole, corners=corners if self._spec.box_type == "oriented" else None)
             usable = boxes.inside(placed.centres, frame)
+
         # Neighbouring pyramid levels overlap, so that no size falls between them.
         low, high = self._ranges[chosen[crop]].T
         long_side = placed.sides.max(1)
         fitting = (long_side >= low / 1.5) & (long_side <= high * 1.5) & (seen * boxes.area(whole) <= (1.5 * high) ** 2)
-        kept = (seen > 0) & fitting
+        kept = (seen > 0) & (fitting | region)
         return replace(placed, ignored=~(labels.required & usable))[kept], crop[kept]

@@ -12,7 +12,7 @@ from lightning_fabric import Fabric
 
 from duskdet.errors import DuskdetError
 from duskdet.machine import ordered_map
-from duskdet.models.blocks import Network
+from duskdet.models.network import Network
 from duskdet.progress import Progress
 from duskdet.training.batch import Batch, Sampler
 from duskdet.training.optimisers import Step
@@ -38,11 +38,9 @@ def fit(
     fabric: Fabric, state: State, sampler: Sampler, budget: Budget, seed: int, checkpoint: Path, observe: Observer
 ) -> None:
     """Train until the budget is spent, from wherever `state` stands."""
-    model = (
-        fabric.setup_module(state.objective.train(), move_to_device=False)
-        if fabric.world_size > 1
-        else state.objective.train()
-    )
+    model: torch.nn.Module = state.objective.train()
+    if fabric.world_size > 1:
+        model = fabric.setup_module(model, move_to_device=False)
     step, images, history = state.position.step, state.position.images, state.position.history
     start = time.monotonic() - state.position.seconds
     progress = budget.progress(step, state.position.seconds)
@@ -60,7 +58,7 @@ def fit(
             _seed_dropout(fabric, seed, step)
             loss = model(batch)
             loss.backward()
-            decay = state.recipe.update(Step(step, progress))
+            decay = state.optimiser.update(Step(step, progress))
             if decay is not None:
                 state.update_average(decay)
             losses.append(loss.detach())
@@ -81,7 +79,9 @@ def fit(
                     "minutes": seconds / 60,
                     "loss": mean_loss,
                 }
-                history, losses = (*history, observe(state.average, row) if fabric.is_global_zero else row), []
+                if fabric.is_global_zero:
+                    row = observe(state.average, row)
+                history, losses = (*history, row), []
             if saving or progress >= 1:
                 state.position = state.position.replace(step=step, seconds=seconds, images=images, history=history)
                 began = time.monotonic()

@@ -1,42 +1,38 @@
 """The papers' batches: mosaics of four whole images, with YOLO's scaling, flips and colour changes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from duskdet.models.family import Crops, PublishedRecipe
 from duskdet.ops import boxes
 from duskdet.training.batch import Batch
-from duskdet.training.cache import Cached
-from duskdet.types import Array, Detections
-
-GREY = 114
-
-
-@dataclass(frozen=True)
-class Mosaics:
-    side: int
-    batch_size: int
-    max_aspect: float
-    infrared_gain: float
-    plain_share: float
-    """The last part of the training uses single images."""
+from duskdet.training.cache import REGION, Cached
+from duskdet.types import BANDS, Array, Camera, Detections
 
 
 class MosaicSampler:
     def __init__(
-        self, cache: Sequence[Cached], recipe: Mosaics, seed: Sequence[int], channels: Array, world: int = 1
+        self,
+        cache: Sequence[Cached],
+        recipe: PublishedRecipe,
+        crops: Crops,
+        seed: Sequence[int],
+        cameras: Sequence[Camera],
+        world: int = 1,
     ) -> None:
-        """`channels` is 1 for each of the four that the model uses, else 0."""
-        self._cache, self._recipe, self._seed, self._channels = cache, recipe, list(seed), channels
-        self.steps_per_epoch = -(-len(cache) // (recipe.batch_size * world))
+        self._cache, self._recipe, self._crops, self._seed = cache, recipe, crops, list(seed)
+        self._channels = np.zeros(4, np.uint8)
+        for camera in cameras:
+            self._channels[BANDS[camera]] = 1
+        self.steps_per_epoch = -(-len(cache) // (crops.batch_size * world))
 
     def batch(self, step: int, progress: float) -> Batch:
         epoch, position = divmod(step, self.steps_per_epoch)
         order = np.random.default_rng([*self._seed, epoch, 1]).permutation(len(self._cache))
         random = np.random.default_rng([*self._seed, step, 2])
-        size = self._recipe.batch_size
+        size = self._crops.batch_size
         mosaic = progress < 1 - self._recipe.plain_share
         samples = [
             self._sample(random, first, mosaic)
@@ -45,8 +41,8 @@ class MosaicSampler:
         return Batch.of(np.stack([image for image, _ in samples]), [labels for _, labels in samples])
 
     def _sample(self, random: np.random.Generator, first: int, mosaic: bool) -> tuple[Array, Detections]:
-        side = self._recipe.side
-        canvas = np.full((2 * side, 2 * side, 4), GREY, np.uint8)
+        side, grey = self._crops.side, self._recipe.fill
+        canvas = np.full((2 * side, 2 * side, 4), grey, np.uint8)
         chosen = random.permutation([first, *random.integers(len(self._cache), size=3)]) if mosaic else [first]
         meeting = random.integers(side // 2, 3 * side // 2, 2)
         parts = []
@@ -62,7 +58,7 @@ class MosaicSampler:
         scale = random.uniform(0.5, 1.5) * np.array([random.choice([-1, 1]), 1])
         shift = side * (0.5 + random.uniform(-0.1, 0.1, 2)) - scale * side
         transform = np.column_stack([np.diag(scale), shift + scale / 2 - 0.5])
-        pixels = cv2.warpAffine(canvas, transform, (side, side), borderValue=(GREY,) * 4)
+        pixels = cv2.warpAffine(canvas, transform, (side, side), borderValue=(grey,) * 4)
         whole = boxes.envelope(
             boxes.corners_of_xyxy(boxes.clip(labels.xyxy, (0, 0, 2 * side, 2 * side))) * scale + shift
         )
@@ -74,6 +70,7 @@ class MosaicSampler:
         )
         short, long = np.sort(labels.sides, axis=1).T
         kept = (short > 2) & (short * long > 0.1 * boxes.area(whole)) & (long < self._recipe.max_aspect * short)
+        kept |= (labels.class_id == REGION) & (short > 0)
         return self._recolour(random, pixels), labels[kept]
 
     def _recolour(self, random: np.random.Generator, pixels: Array) -> Array:

@@ -4,53 +4,29 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from duskdet.models.blocks import Network, as_input
-from duskdet.models.dusk import DuskNetwork
-from duskdet.models.esm.network import EsmNetwork
-from duskdet.models.isdg.head import STRIDES
-from duskdet.spec import Esm
-from duskdet.training import reconstruction
+from duskdet.models.blocks import as_input
+from duskdet.models.network import LossOptions, Network
+from duskdet.models.targets import Targets
 from duskdet.training.batch import Batch
-from duskdet.training.losses.dusk import dusk_loss
-from duskdet.training.losses.esm import esm_loss
-from duskdet.training.losses.isdg import isdg_loss
-from duskdet.training.losses.targets import Targets
-from duskdet.training.reconstruction import Reconstruction
 
 
 class Objective(nn.Module):
-    def __init__(self, network: Network, published: bool = False, zoom: int = 1, bfloat16: bool = False) -> None:
-        """Batches come `zoom` times as large as the network sees them.
-
-        `published` keeps to the paper's loss exactly.
-        """
+    def __init__(self, network: Network, options: LossOptions | None = None, bfloat16: bool = False) -> None:
         super().__init__()
-        self.network, self.published, self.zoom, self.mixed = network, published, zoom, bfloat16
-        shape = network.spec.architecture
-        self.branch = None
-        if isinstance(shape, Esm) and shape.reconstruction != "none":
-            self.branch = Reconstruction.light() if shape.reconstruction == "light" else Reconstruction.full(zoom > 1)
+        self.network, self.options, self.mixed = network, options or LossOptions(), bfloat16
+        self.branch = network.training_branch(self.options)
 
     def forward(self, batch: Batch) -> Tensor:
         device = next(self.parameters()).device
         pixels = torch.from_numpy(batch.images).to(device, non_blocking=True)
-        loaded = as_input(pixels, torch.bfloat16 if self.mixed else torch.float32)
-        images = (
-            loaded
-            if self.zoom == 1
-            else F.interpolate(loaded, scale_factor=1 / self.zoom, mode="bilinear", align_corners=True)
-        )
+        images = loaded = as_input(pixels, torch.bfloat16 if self.mixed else torch.float32)
+        labels = batch.labels
+        if self.options.zoom != 1:
+            scale = 1 / self.options.zoom
+            images = F.interpolate(loaded, scale_factor=scale, mode="bilinear", align_corners=True)
+            labels = labels.moved((scale, scale))
         # Only the layers run in bfloat16: its 8 bits could not place a box.
         with torch.autocast(device.type, torch.bfloat16, enabled=self.mixed):
             maps = self.network(images)
-            extra = reconstruction.GAIN * self.branch(*maps[-2:], loaded) if self.branch else 0
-        targets = Targets.of(batch, device, 1 / self.zoom)
-        if isinstance(self.network, DuskNetwork):
-            return dusk_loss(self.network, maps, targets)
-        if isinstance(self.network, EsmNetwork):
-            # The published gains are for images loaded at twice the network's size.
-            return (
-                esm_loss(self.network, maps, targets, loaded.shape[2] if self.published else 2 * images.shape[2])
-                + extra
-            )
-        return isdg_loss(maps, targets, min_side=0 if self.published else STRIDES[0] + 0.01)
+            branch_loss = 0 if self.branch is None else self.branch(maps, loaded)
+        return self.network.loss(maps, Targets.of(labels, batch.image_index, device), self.options) + branch_loss

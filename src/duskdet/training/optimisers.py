@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from duskdet.models.blocks import Output
+from duskdet.models.family import PublishedRecipe
+from duskdet.models.user_parts import UserBackbone
 
 
 class Muon(torch.optim.Optimizer):
@@ -20,7 +22,7 @@ class Muon(torch.optim.Optimizer):
     def __init__(
         self, parameters: list[nn.Parameter], lr: float, momentum: float, decay: float, dtype: torch.dtype
     ) -> None:
-        super().__init__(parameters, {"lr": lr, "momentum": momentum, "decay": decay})
+        super().__init__([{"params": parameters}], {"lr": lr, "momentum": momentum, "decay": decay})
         self._dtype = dtype
 
     @torch.no_grad()
@@ -28,6 +30,8 @@ class Muon(torch.optim.Optimizer):
         (group,) = self.param_groups
         alike = defaultdict(list)
         for weight in group["params"]:
+            if weight.grad is None:
+                continue
             if not self.state[weight]:
                 self.state[weight]["velocity"] = torch.zeros_like(weight)
             velocity = self.state[weight]["velocity"].lerp_(weight.grad, 1 - group["momentum"])
@@ -64,78 +68,110 @@ class Step:
     """From 0 to 1, by time or by steps."""
 
 
-class FastRecipe:
+class FastOptimiser:
     """Muon for the weight matrices and AdamW for the rest; a short warm-up, then a linear fall to nothing."""
 
     MUON_RATE, ADAM_RATE, DECAY, MOMENTUM = 0.03, 0.01, 0.05, 0.85
+    PRETRAINED_RATE = 5e-4
+    """For a user's pretrained backbone, whose knowledge the other rates would wipe out."""
     WARM_UP_STEPS, DECAY_STEPS, FALL = 20, 2500, 0.7
     AVERAGE = 0.02
     """The weight average spans about this share of the steps so far."""
 
     def __init__(self, model: nn.Module, bfloat16: bool) -> None:
-        matrices = [
-            layer.weight
-            for layer in model.modules()
-            if isinstance(layer, nn.Conv2d | nn.Linear) and not isinstance(layer, Output)
-            and min(len(layer.weight), layer.weight[0].numel()) >= 16
-        ]  # fmt: skip
-        taken = set(matrices)
+        backbones = [layer for layer in model.modules() if isinstance(layer, UserBackbone) and layer.pretrained]
+        pretrained = [weight for layer in backbones for weight in layer.module.parameters()]
+        taken = set(pretrained)
+        matrices = [weight for weight in _weight_matrices(model) if weight not in taken]
+        taken.update(matrices)
         rest = [parameter for parameter in model.parameters() if parameter not in taken]
-        self.optimisers: list[torch.optim.Optimizer] = [
-            Muon(matrices, self.MUON_RATE, self.MOMENTUM, self.DECAY, torch.bfloat16 if bfloat16 else torch.float32),  # type: ignore[arg-type]
-            torch.optim.AdamW(rest, self.ADAM_RATE, (0.9, 0.99), weight_decay=0, fused=True),
-        ]
+        self._muon = Muon(
+            matrices, self.MUON_RATE, self.MOMENTUM, self.DECAY, torch.bfloat16 if bfloat16 else torch.float32
+        )
+        groups: list[dict[str, Any]] = [{"params": rest}, {"params": pretrained, "lr": self.PRETRAINED_RATE}]
+        adam = torch.optim.AdamW(groups, self.ADAM_RATE, (0.9, 0.99), weight_decay=0, fused=True)
+        self.optimisers: list[torch.optim.Optimizer] = [self._muon, adam]
+        self._groups = [(group, group["lr"]) for optimiser in self.optimisers for group in optimiser.param_groups]
 
     def update(self, now: Step) -> float | None:
         """Apply the gradients. Returns the decay of the weight average, or None if they are still accumulating."""
         share = min((now.step + 1) / self.WARM_UP_STEPS, (1 - now.progress) / self.FALL, 1)
+        for group, full_rate in self._groups:
+            group["lr"] = full_rate * share
         # The decay that suits a short run would keep a long one from ever settling.
-        steps = now.step / now.progress if now.progress else 1
-        self.optimisers[0].param_groups[0]["decay"] = self.DECAY * min(1, self.DECAY_STEPS / max(steps, 1))
-        for optimiser, rate in zip(self.optimisers, (self.MUON_RATE, self.ADAM_RATE), strict=True):
-            optimiser.param_groups[0]["lr"] = rate * share
+        total_steps = now.step / now.progress if now.progress else 1
+        self._muon.param_groups[0]["decay"] = self.DECAY * min(1, self.DECAY_STEPS / max(total_steps, 1))
+        for optimiser in self.optimisers:
             optimiser.step()
             optimiser.zero_grad()
         return 1 - 1 / (1 + self.AVERAGE * now.step)
 
 
-class PaperRecipe:
-    """Nesterov SGD as YOLO trainers run it: warm-up, accumulation to 64 images, no decay on biases and norms."""
+def _weight_matrices(model: nn.Module) -> list[nn.Parameter]:
+    """Of the hidden layers that are wide enough on both sides for an orthogonal update to mean something."""
+    layers = [layer for layer in model.modules() if isinstance(layer, nn.Conv2d | nn.Linear)]
+    weights = dict.fromkeys(layer.weight for layer in layers if not isinstance(layer, Output))
+    return [
+        weight for weight in weights if isinstance(weight, nn.Parameter) and min(len(weight), weight[0].numel()) >= 16
+    ]
 
-    def __init__(self, model: nn.Module, cosine: bool, images_per_step: int, steps_per_epoch: int, world: int) -> None:
-        """ESM-YOLO+ has the `cosine` schedule; ISDG-Net has a linear one, and clips its gradients."""
-        self._parameters, self._cosine, self._world = list(model.parameters()), cosine, world
-        self._accumulate = max(round(64 / images_per_step), 1)
-        self._warm_up = max(3 * steps_per_epoch, 1000 if cosine else 100)
+
+class PublishedOptimiser:
+    """Nesterov SGD as YOLO trainers run it: warm-up, accumulated gradients, no decay on biases and norms."""
+
+    TIMED_WARM_UP = 0.1
+    """In a run by minutes, the warm-up ends after this share of the time at the latest."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        recipe: PublishedRecipe,
+        images_per_step: int,
+        steps_per_epoch: int,
+        world: int = 1,
+        timed: bool = False,
+    ) -> None:
+        self._parameters, self._recipe, self._world, self._timed = list(model.parameters()), recipe, world, timed
+        self._accumulate = max(round(recipe.images_per_update / images_per_step), 1)
+        self._warm_up_steps = max(recipe.warm_up_epochs * steps_per_epoch, recipe.min_warm_up_steps)
         self._next_update = self._updates = 0
-        decayed = [parameter for parameter in self._parameters if parameter.ndim > 1]
+        decay = recipe.weight_decay * images_per_step * self._accumulate / recipe.images_per_update
         groups: list[dict[str, Any]] = [
-            {"params": decayed, "weight_decay": 5e-4 * images_per_step * self._accumulate / 64},
+            {"params": [parameter for parameter in self._parameters if parameter.ndim > 1], "weight_decay": decay},
             {"params": [parameter for parameter in self._parameters if parameter.ndim <= 1]},
         ]
-        self.optimisers: list[torch.optim.Optimizer] = [torch.optim.SGD(groups, lr=0.01, momentum=0.937, nesterov=True)]
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(groups, lr=recipe.learning_rate, momentum=recipe.momentum, nesterov=True)
+        ]
+
+    def _warmth(self, now: Step) -> float:
+        """From 0 to 1 over the warm-up."""
+        by_time = now.progress / self.TIMED_WARM_UP if self._timed else 0
+        return min(max(now.step / self._warm_up_steps, by_time), 1)
 
     def rate(self, now: Step) -> float:
-        left = (1 + math.cos(math.pi * now.progress)) / 2 if self._cosine else 1 - now.progress
-        floor = 0.2 if self._cosine else 0.01
-        return 0.01 * (floor + (1 - floor) * left) * min(now.step / self._warm_up, 1)
+        recipe = self._recipe
+        left = (1 + math.cos(math.pi * now.progress)) / 2 if recipe.schedule == "cosine" else 1 - now.progress
+        share = recipe.final_rate_share + (1 - recipe.final_rate_share) * left
+        return recipe.learning_rate * share * self._warmth(now)
 
     def update(self, now: Step) -> float | None:
         # Which steps update follows from the step number alone, so a resumed run catches up here.
         while self._next_update < now.step:
-            self._next_update += round(1 + (self._accumulate - 1) * min(self._next_update / self._warm_up, 1))
+            self._next_update += round(1 + (self._accumulate - 1) * min(self._next_update / self._warm_up_steps, 1))
             self._updates += 1
         if now.step < self._next_update:
             return None
-        (optimiser,) = self.optimisers
+        (optimiser,), recipe = self.optimisers, self._recipe
+        momentum = recipe.warm_up_momentum + (recipe.momentum - recipe.warm_up_momentum) * self._warmth(now)
         for group in optimiser.param_groups:
-            group.update(lr=self.rate(now), momentum=0.8 + 0.137 * min(now.step / self._warm_up, 1))
-        # The losses are sums over images, and DDP averages over processes.
-        torch._foreach_mul_(
-            [parameter.grad for parameter in self._parameters if parameter.grad is not None], self._world
-        )
-        if not self._cosine:
-            nn.utils.clip_grad_norm_(self._parameters, 10)
+            group.update(lr=self.rate(now), momentum=momentum)
+        if self._world > 1:
+            # The losses are sums over images, and DDP averages over processes.
+            for gradient in (parameter.grad for parameter in self._parameters if parameter.grad is not None):
+                gradient.mul_(self._world)
+        if recipe.max_gradient_norm:
+            nn.utils.clip_grad_norm_(self._parameters, recipe.max_gradient_norm)
         optimiser.step()
         optimiser.zero_grad()
         return 0.9999 * (1 - math.exp(-(self._updates + 1) / 2000))

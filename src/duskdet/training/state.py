@@ -2,16 +2,20 @@
 
 from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from duskdet.evaluation.result import Evaluation
 from duskdet.model_files import metadata_of
 from duskdet.models.weights import load_tensors, save_tensors
 from duskdet.spec import Versioned
 from duskdet.training.objective import Objective
-from duskdet.training.optimisers import FastRecipe, PaperRecipe
+from duskdet.training.optimisers import FastOptimiser, PublishedOptimiser
 
 _KEY = "position"
+_FEW_STEPS, _POOR_SCORE = 200, 0.3
 
 
 class Position(Versioned):
@@ -20,10 +24,22 @@ class Position(Versioned):
     images: int = 0
     history: tuple[dict[str, float], ...] = ()
 
+    def added_to(self, metrics: Evaluation) -> Evaluation:
+        """The metrics of the finished run, as they are stored."""
+        training = {"minutes": self.seconds / 60, "steps": self.step, "crops": self.images, "history": self.history}
+        warnings = list(metrics.doubts)
+        if self.step < _FEW_STEPS and metrics[metrics.headline] < _POOR_SCORE:
+            warnings.append(
+                f"The run was too short to learn: it took only {self.step} steps, where several hundred are needed. "
+                "Give it more minutes or epochs, or a machine that is less busy."
+            )
+        stored: dict[str, Any] = {"format_version": 1, **metrics, "training": training, "doubts": warnings}
+        return Evaluation(**stored)
+
 
 class State:
-    def __init__(self, objective: Objective, recipe: FastRecipe | PaperRecipe) -> None:
-        self.objective, self.recipe, self.position = objective, recipe, Position()
+    def __init__(self, objective: Objective, optimiser: FastOptimiser | PublishedOptimiser) -> None:
+        self.objective, self.optimiser, self.position = objective, optimiser, Position()
         self.average = deepcopy(objective.network).eval().requires_grad_(False)
         self._averaged, self._live = (
             [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
@@ -31,11 +47,11 @@ class State:
         )
 
     def update_average(self, decay: float) -> None:
-        torch._foreach_lerp_(self._averaged, self._live, 1 - decay)
+        get_ema_multi_avg_fn(decay)(self._averaged, self._live, None)
 
     def save(self, path: Path) -> None:
         tensors = self.objective.state_dict(prefix="live/") | self.average.state_dict(prefix="average/")
-        for number, optimiser in enumerate(self.recipe.optimisers):
+        for number, optimiser in enumerate(self.optimiser.optimisers):
             for index, slots in optimiser.state_dict()["state"].items():
                 tensors |= {f"optimiser{number}/{index}/{name}": value for name, value in slots.items()}
         save_tensors(path, tensors, {_KEY: self.position.model_dump_json()})
@@ -49,7 +65,7 @@ class State:
         self.position = Position.parse(metadata_of(path).get(_KEY, ""), path)
         self.objective.load_state_dict(part("live/"))
         self.average.load_state_dict(part("average/"))
-        for number, optimiser in enumerate(self.recipe.optimisers):
+        for number, optimiser in enumerate(self.optimiser.optimisers):
             weights = [weight for group in optimiser.param_groups for weight in group["params"]]
             for name, value in part(f"optimiser{number}/").items():
                 index, slot = name.split("/")

@@ -9,7 +9,15 @@ import numpy as np
 
 from duskdet.types.basics import Array
 
-_ROW_SHAPES = {"xyxy": (4,), "score": (), "class_id": (), "corners": (4, 2), "track": (), "ignored": ()}
+_ROW_SHAPES = {
+    "xyxy": (4,),
+    "score": (),
+    "class_id": (),
+    "corners": (4, 2),
+    "track": (),
+    "ignored": (),
+    "occlusion": (),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +34,8 @@ class Detections:
     ignored: Array | None = None
     """(N,) labels that need not be found: crowds and difficult objects."""
     classes: tuple[str, ...] = ()
+    occlusion: Array | None = None
+    """(N,) how much of each label is hidden, where the labels say: 0 nothing, 1 up to half, 2 more."""
 
     def __post_init__(self) -> None:
         count = len(self.xyxy)

@@ -30,6 +30,8 @@ class Record:
     """(N, 4) xyxy that nobody labelled. Whatever lies there, of any class, is neither learnt nor scored."""
     hard_negatives: Array = field(default_factory=_no_boxes)
     """(N, 4) xyxy that are known to be background although a model took them for objects. Training aims at them."""
+    infrared_digest: str = ""
+    """Of the second file, if the pair has two."""
 
 
 @dataclass(frozen=True)

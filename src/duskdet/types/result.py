@@ -5,6 +5,7 @@ from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar, NotRequired, dataclass_transform, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, with_config
+from pydantic_core import CoreSchema, core_schema
 from typing_extensions import TypedDict
 
 ABSENT: Any = object()
@@ -28,6 +29,11 @@ class TypedResult(dict[str, Any]):
 
     def __init__(self, **values: Any) -> None:
         super().__init__(_validator(type(self)).validate_python(values))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> CoreSchema:
+        """Lets one result be a field of another."""
+        return core_schema.is_instance_schema(cls)
 
     if not TYPE_CHECKING:
 

@@ -1,14 +1,26 @@
-"""Pixel-level fusion of the two cameras into 64 channels: MEAF, and what the paper compares it with."""
+"""Fusion of the two cameras at full resolution: MEAF, and what the paper compares it with.
+
+Each module maps (B, 4, H, W) to (B, 64, H, W).
+"""
 
 import torch
 from torch import Tensor, nn
 
 from duskdet.models.blocks import Conv, SqueezeExcite, bare_conv, channels
-from duskdet.spec import Fusion
+from duskdet.models.esm.presets import Fusion
+from duskdet.types import BANDS
+
+WIDTH = 64
 
 
-class MaskedAttention(nn.Module):
-    """One camera's half of MEAF: a learnt mask, then spatial attention."""
+class MEAFBranch(nn.Module):
+    """One camera's half of MEAF, from I (B, inputs, H, W) to (B, outputs, H, W).
+
+    1. I1 = p I, where the scalar p is learnt and starts at 0.5.
+    2. mask = conv1x1(ReLU(conv3x3(I1))), of shape (B, 1, H, W). It has no sigmoid.
+    3. I2 = conv3x3(I1 * mask + I). The skip adds the unscaled image.
+    4. I2 * sigmoid(conv1x1([mean of I2, max of I2])), both taken over the channels: spatial attention.
+    """
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -19,14 +31,13 @@ class MaskedAttention(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         scaled = self.share * image
-        # The mask has no sigmoid, and the skip adds the unscaled image.
-        x = self.widen(scaled * self.mask(scaled) + image).permute(0, 2, 3, 1).contiguous()
-        pooled = torch.stack([x.sum(-1) / self.widen.out_channels, x.max(-1).values], -1)
-        return (x * self.attention(pooled).sigmoid()).permute(0, 3, 1, 2)
+        masked = self.widen(scaled * self.mask(scaled) + image).permute(0, 2, 3, 1).contiguous()
+        pooled = torch.stack([masked.sum(-1) / self.widen.out_channels, masked.max(-1).values], -1)
+        return (masked * self.attention(pooled).sigmoid()).permute(0, 3, 1, 2)
 
 
-class Masked(nn.Module):
-    """One camera's half of SuperYOLO's MF."""
+class MFBranch(nn.Module):
+    """MEAF's steps 1 to 3, with p fixed at 0.5 and a mask of one 1x1 convolution."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -36,8 +47,8 @@ class Masked(nn.Module):
         return self.widen(0.5 * image * self.mask(0.5 * image) + image)
 
 
-class Plain(nn.Module):
-    """One camera's half of BEF. A reconstruction: MEAF without the two parts that its paper presents as new."""
+class BEFBranch(nn.Module):
+    """conv3x3(0.5 I)."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -47,32 +58,60 @@ class Plain(nn.Module):
         return self.widen(0.5 * image)
 
 
-class TwoBranches(nn.Module):
-    def __init__(self, branch: type[MaskedAttention | Masked | Plain]) -> None:
+class _BranchFusion(nn.Module):
+    """48 channels from the visible image and 16 from the infrared one, joined and weighed by squeeze and excite."""
+
+    branch: type[MEAFBranch | MFBranch | BEFBranch]
+
+    def __init__(self) -> None:
         super().__init__()
-        self.visible, self.infrared = branch(3, 48), branch(1, 16)
-        self.excite = SqueezeExcite(64, 4, bias=False)
+        self.visible, self.infrared = self.branch(3, 48), self.branch(1, 16)
+        self.excite = SqueezeExcite(WIDTH, 4, bias=False)
 
     def forward(self, images: Tensor) -> Tensor:
         halves = self.visible(channels(images, 0, 3)), self.infrared(channels(images, 3, 4))
         return self.excite(torch.cat([half.contiguous(memory_format=torch.channels_last) for half in halves], 1))
 
 
+class MEAF(_BranchFusion):
+    """Mask-Enhanced Attention Fusion, of ESM-YOLO+. The formulas are the paper's; widths and biases follow MF."""
+
+    branch = MEAFBranch
+
+
+class MF(_BranchFusion):
+    """The multimodal fusion of SuperYOLO, the paper's baseline."""
+
+    branch = MFBranch
+
+
+class BEF(_BranchFusion):
+    """The fusion of ESM-YOLO. A reconstruction: MEAF without the two parts that its paper presents as new."""
+
+    branch = BEFBranch
+
+
 class Stem(nn.Module):
     """No fusion module: one convolution on the stacked channels, or on one camera's."""
 
-    def __init__(self, start: int, stop: int) -> None:
+    def __init__(self, bands: slice) -> None:
         super().__init__()
-        self.start, self.stop, self.conv = start, stop, Conv(stop - start, 64, 3)
+        self.bands, self.conv = bands, Conv(bands.stop - bands.start, WIDTH, 3)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.conv(channels(images, self.start, self.stop)).contiguous(memory_format=torch.channels_last)
+        chosen = channels(images, self.bands.start, self.bands.stop)
+        return self.conv(chosen).contiguous(memory_format=torch.channels_last)
 
 
 def fusion(name: Fusion) -> nn.Module:
-    branches: dict[str, type[MaskedAttention | Masked | Plain]] = {"meaf": MaskedAttention, "mf": Masked, "bef": Plain}
-    return (
-        TwoBranches(branches[name])
-        if name in branches
-        else Stem(*{"stack": (0, 4), "visible": (0, 3), "infrared": (3, 4)}[name])
-    )
+    match name:
+        case "meaf":
+            return MEAF()
+        case "bef":
+            return BEF()
+        case "mf":
+            return MF()
+        case "stack":
+            return Stem(slice(0, 4))
+        case _:
+            return Stem(BANDS[name])

@@ -1,102 +1,81 @@
-"""ESM-YOLO+'s layer table, with CBCSP, IASPP and the anchor head. The paper only names the first two."""
+"""The layer table of ESM-YOLO+. With BEF in place of MEAF it is ESM-YOLO."""
 
 import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from duskdet.models.blocks import Conv, CrossStage, Network, Output, Residual, cell_centres, corners_around, tokens, up
-from duskdet.models.esm.fusion import fusion
-from duskdet.spec import Esm, ModelSpec
+from duskdet.models.blocks import Conv, Output, cell_centres, up
+from duskdet.models.esm import fusion
+from duskdet.models.esm.anchors import PER_LEVEL, anchors_of, boxes_of, slots_of
+from duskdet.models.esm.blocks import CBCSP, IASPP, SPP
+from duskdet.models.esm.loss import esm_loss
+from duskdet.models.esm.presets import EsmConfig
+from duskdet.models.esm.reconstruction import SRBranch
+from duskdet.models.network import LossOptions, Network
+from duskdet.models.targets import Targets
+from duskdet.models.user_parts import UserBackbone, UserFusion, UserParts
+from duskdet.spec import ModelSpec
 
-YOLOV5_ANCHORS = ((10, 13), (16, 30), (33, 23), (30, 61), (62, 45), (59, 119), (116, 90), (156, 198), (373, 326))
-
-
-def strides_of(shape: Esm) -> list[int]:
-    return [int(stride) for stride in shape.levels.split("-")]
-
-
-def anchors_of(shape: Esm) -> Tensor:
-    """(levels, 3, 2) widths and heights in network pixels."""
-    return torch.tensor(
-        shape.anchors or YOLOV5_ANCHORS[: 3 * len(strides_of(shape))], dtype=torch.float32, device="cpu"
-    ).view(-1, 3, 2)
+_WIDTHS = {4: 128, 8: 256, 16: 512}
+"""Channels by stride."""
 
 
-def cbcsp(inputs: int, outputs: int, depth: int, shortcut: bool) -> nn.Module:
-    """A reconstruction: BottleneckCSP without its extra 1x1 convolution and shared norm."""
-    hidden, chain = outputs // 2, Residual if shortcut else nn.Sequential
-    return CrossStage(
-        inputs, outputs, hidden, *(chain(Conv(hidden, hidden), Conv(hidden, hidden, 3)) for _ in range(depth))
-    )
+def _output(stride: int, classes: int) -> Output:
+    """The biases start at YOLOv5's priors: 8 objects in an image of 640 px."""
+    objectness = math.log(8 / (640 / stride) ** 2)
+    each_class = math.log(0.6 / (classes - 0.99))
+    return Output(_WIDTHS[stride], torch.tensor([0, 0, 0, 0, objectness] + [each_class] * classes).repeat(PER_LEVEL))
 
 
-class IASPP(nn.Module):
-    """A reconstruction: chained dilations of 1, 2 and 5, which leave no gaps in the field of view."""
+class ESMYOLO(Network):
+    """`forward` gives a map (B, 3 anchors x (5 + classes), h, w) for each level, then the two taps of the SR branch.
 
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.chain = nn.ModuleList(
-            [Conv(512, width), Conv(width, 128, 3), Conv(128, 128, 3, dilation=2), Conv(128, 128, 3, dilation=5)]
-        )
-        self.join = Conv(width + 3 * 128, 512)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.join(torch.cat([x := layer(x) for layer in self.chain], 1))
-
-
-class SPP(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.enter, self.join = Conv(512, 256), Conv(1024, 512)
-
-    def forward(self, x: Tensor) -> Tensor:
-        # Pools of 5, 9 and 13 are one, two and three pools of 5.
-        return self.join(torch.cat([x := self.enter(x), *(x := F.max_pool2d(x, 5, 1, 2) for _ in range(3))], 1))
-
-
-class EsmNetwork(Network):
-    """`forward` gives one map per level, then the two taps of the reconstruction branch (layers 4 and 8)."""
+    The taps are layer 4, (B, 128, H / 4, W / 4), and layer 8, (B, 512, H / 16, W / 16).
+    """
 
     anchors: Tensor
 
-    def __init__(self, spec: ModelSpec, shape: Esm) -> None:
+    def __init__(self, spec: ModelSpec, config: EsmConfig, parts: UserParts) -> None:
         super().__init__(spec)
-        self.strides = strides_of(shape)
-        self.register_buffer("anchors", anchors_of(shape), persistent=False)
-        self.fusion = fusion(shape.fusion)
-        self.to_4 = nn.Sequential(
-            Conv(64, 64, 3, 2), cbcsp(64, 64, shape.outer_depth, True), Conv(64, 128, 3, 2), cbcsp(128, 128, 3, True)
-        )
-        self.to_8 = nn.Sequential(Conv(128, 256, 3, 2), cbcsp(256, 256, 3, True))
-        self.to_16 = nn.Sequential(
-            Conv(256, 512, 3, 2), IASPP(shape.pooling_width) if shape.pooling == "iaspp" else SPP()
-        )
-        self.top_16 = nn.Sequential(cbcsp(512, 512, 1, False), Conv(512, 256))
-        self.top_8 = nn.Sequential(cbcsp(512, 256, 1, False), Conv(256, 128))
-        self.top_4 = cbcsp(256, 128, shape.outer_depth, False)
-        widths = (128, 256, 512)[: len(self.strides)]
-        self.downs = nn.ModuleList(Conv(width // 2, width // 2, 3, 2) for width in widths[1:])
-        self.bottom_up = nn.ModuleList(cbcsp(width, width, 1, False) for width in widths[1:])
-        classes = len(spec.classes)
-        self.outputs = nn.ModuleList(
-            Output(
-                width,
-                torch.tensor(
-                    [0, 0, 0, 0, math.log(8 / (640 / stride) ** 2)] + [math.log(0.6 / (classes - 0.99))] * classes
-                ).repeat(3),
+        self.strides, self.reconstruction = config.strides, config.reconstruction
+        self.register_buffer("anchors", anchors_of(config), persistent=False)
+        self.fusion = fusion.fusion(config.fusion) if parts.fusion is None else UserFusion(parts.fusion)  # layer 0
+        inputs = self.fusion.width if isinstance(self.fusion, UserFusion) else fusion.WIDTH
+        self.backbone = None
+        if parts.backbone is None:
+            self.to_4 = nn.Sequential(  # layers 1 to 4
+                Conv(inputs, 64, 3, 2),
+                CBCSP(64, 64, config.outer_depth, shortcut=True),
+                Conv(64, 128, 3, 2),
+                CBCSP(128, 128, 3, shortcut=True),
             )
-            for width, stride in zip(widths, self.strides, strict=True)
-        )
+            self.to_8 = nn.Sequential(Conv(128, 256, 3, 2), CBCSP(256, 256, 3, shortcut=True))  # 5, 6
+            self.to_16 = nn.Sequential(  # 7, 8
+                Conv(256, 512, 3, 2), IASPP(config.pooling_width) if config.pooling == "iaspp" else SPP()
+            )
+        else:
+            self.backbone = UserBackbone(parts.backbone, inputs, _WIDTHS)
+        self.top_16 = nn.Sequential(CBCSP(512, 512, 1, shortcut=False), Conv(512, 256))  # 9, 10
+        self.top_8 = nn.Sequential(CBCSP(512, 256, 1, shortcut=False), Conv(256, 128))  # 11, 12
+        self.top_4 = CBCSP(256, 128, config.outer_depth, shortcut=False)  # 13
+        coarser = [_WIDTHS[stride] for stride in self.strides[1:]]
+        self.downs = nn.ModuleList(Conv(width // 2, width // 2, 3, 2) for width in coarser)
+        self.bottom_up = nn.ModuleList(CBCSP(width, width, 1, shortcut=False) for width in coarser)
+        self.outputs = nn.ModuleList(_output(stride, len(spec.classes)) for stride in self.strides)  # 14
 
     def fused(self, images: Tensor) -> Tensor:
         return self.fusion(images)
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        low = self.to_4(self.fusion(images))
+    def _features(self, fused: Tensor) -> list[Tensor]:
+        if self.backbone is not None:
+            return self.backbone(fused)
+        low = self.to_4(fused)
         middle = self.to_8(low)
-        high = self.to_16(middle)
+        return [low, middle, self.to_16(middle)]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        low, middle, high = self._features(self.fusion(images))
         top_16 = self.top_16(high)
         top_8 = self.top_8(torch.cat([up(top_16), middle], 1))
         levels = [self.top_4(torch.cat([up(top_8), low], 1))]
@@ -104,19 +83,27 @@ class EsmNetwork(Network):
             levels.append(merge(torch.cat([down(levels[-1]), lateral], 1)))
         return [*(output(x) for output, x in zip(self.outputs, levels, strict=True)), low, high]
 
-    def slots(self, level: Tensor) -> Tensor:
-        """(B, cells, 3 anchors, 5 + classes): x, y, width, height, objectness, classes."""
-        return tokens(level).float().reshape(level.shape[0], -1, 3, 5 + len(self.spec.classes))
-
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
         boxes, scores = [], []
         for index, stride in enumerate(self.strides):
-            slots = self.slots(maps[index]).sigmoid()
+            slots = slots_of(maps[index], len(self.spec.classes)).sigmoid()
             boxes.append(boxes_of(slots, cell_centres(maps[index])[:, None], self.anchors[index], stride).flatten(1, 2))
             scores.append((slots[..., 4:5] * slots[..., 5:]).flatten(1, 2))
         return torch.cat(boxes, 1), torch.cat(scores, 1)
 
+    def loss(self, maps: list[Tensor], targets: Targets, options: LossOptions) -> Tensor:
+        side = maps[0].shape[2] * self.strides[0]
+        # The published gains are for images loaded at twice the network's size, so the fast recipe assumes that.
+        loaded_side = side * (options.zoom if options.published else 2)
+        return esm_loss(maps[: len(self.strides)], self.strides, self.anchors, targets, loaded_side)
 
-def boxes_of(slots: Tensor, cells: Tensor, anchors: Tensor, stride: int) -> Tensor:
-    """`slots` have been through the sigmoid; `cells` are centres, in cells."""
-    return corners_around((2 * slots[..., :2] - 1 + cells) * stride, (2 * slots[..., 2:4]) ** 2 * anchors)
+    def training_branch(self, options: LossOptions) -> nn.Module | None:
+        if self.reconstruction == "light":
+            return SRBranch.light()
+        if self.reconstruction == "full":
+            return SRBranch.full(finer_source=options.zoom > 1)
+        return None
+
+    def take_task(self, fresh: Network) -> None:
+        super().take_task(fresh)
+        self.anchors = fresh.get_buffer("anchors")

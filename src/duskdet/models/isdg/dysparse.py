@@ -46,7 +46,17 @@ def routed_attention(qkv: Tensor, regions: int, routes: int) -> Tensor:
 
 
 class DySparse(nn.Module):
-    """The paper gives the steps; all sizes are a reconstruction. The 1x1 convolutions are written as linear layers."""
+    """(B, C, H, W) to the same shape.
+
+    1. x += depthwise(x), which encodes position.
+    2. Q, K, V = linear(norm(x)).
+    3. The affinity of two regions is the product of the one's mean Q and the other's mean K.
+    4. Each region keeps its `routes` best regions, and attends to their keys and values: O.
+    5. x += linear(O + depthwise(V)).
+    6. x += MLP(norm(x)).
+
+    The paper gives the steps; all sizes are a reconstruction. The 1x1 convolutions are written as linear layers.
+    """
 
     def __init__(self, width: int = 64, regions: int = 8, routes: int = 4) -> None:
         super().__init__()

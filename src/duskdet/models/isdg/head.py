@@ -16,12 +16,19 @@ def _resampler(source: int, target: int) -> nn.Module:
     inputs, outputs = WIDTHS[source], WIDTHS[target]
     if source > target:
         return nn.Sequential(Conv(inputs, outputs), nn.Upsample(scale_factor=2 ** (source - target)))
-    pooling = [nn.MaxPool2d(3, 2, 1)] * (target - source == 2)
-    return nn.Sequential(*pooling, Conv(inputs, outputs, 3, 2)) if source < target else nn.Identity()
+    if source == target:
+        return nn.Identity()
+    if target - source == 1:
+        return nn.Sequential(Conv(inputs, outputs, 3, 2))
+    return nn.Sequential(nn.MaxPool2d(3, 2, 1), Conv(inputs, outputs, 3, 2))
 
 
-class SpatialFusion(nn.Module):
-    """One output level of SASD: all three levels at its size, mixed by weights that sum to 1 at each pixel."""
+class SASD(nn.Module):
+    """One output level of SASD: smooth(sum over j of W_j * F_j).
+
+    F_j is level j of the neck, brought to this level's shape (B, C, H, W). W is (B, 3, H, W), a softmax over the
+    levels at each pixel. The weighting is the paper's; the last 3x3 convolution is that of ASFF (Liu et al. 2019).
+    """
 
     def __init__(self, level: int) -> None:
         super().__init__()
@@ -38,7 +45,7 @@ class SpatialFusion(nn.Module):
 
 
 class Head(nn.Module):
-    """One level: 4 sides x 16 distance bins, then the class logits."""
+    """One level: (B, C, H, W) to (B, 4 sides x 16 distance bins + classes, H, W)."""
 
     def __init__(self, level: int, classes: int, dense: bool) -> None:
         super().__init__()

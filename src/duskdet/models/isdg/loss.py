@@ -6,9 +6,11 @@ from torch.nn import functional as F
 
 from duskdet.models.blocks import corners_around
 from duskdet.models.isdg import head
-from duskdet.training.losses.targets import Targets, ciou, contains, scatter_max
+from duskdet.models.targets import Targets, ciou, contains, scatter_max
 
 TOP = 10
+"""The points that each label keeps."""
+BOX_GAIN, CLASS_GAIN, DISTRIBUTION_GAIN = 7.5, 0.5, 1.5
 
 
 @torch.no_grad()
@@ -55,15 +57,14 @@ def isdg_loss(maps: list[Tensor], targets: Targets, min_side: float) -> Tensor:
     counted = targets.counted(points, images).flatten().index_fill(0, place, 1)[:, None]
     class_loss = F.binary_cross_entropy_with_logits(logits, wanted, counted, reduction="sum")
 
-    bins, points, strides, truth = (
-        bins.flatten(0, 1)[place],
-        points[place % len(points)],
-        strides[place % len(points)],
-        targets.xyxy[label],
-    )
+    # From here on, only the positives.
+    point = place % len(points)
+    bins, points, strides = bins.flatten(0, 1)[place], points[point], strides[point]
+    truth = targets.xyxy[label]
     box_loss = (weight * (1 - ciou(head.boxes_of(bins, points, strides), truth))).sum()
     distances = (torch.cat([points - truth[:, :2], truth[:, 2:] - points], 1) / strides).clamp(0, head.BINS - 1.01)
     # The two bins beside each true distance share it in proportion.
     shares = (1 - (torch.arange(head.BINS, device=bins.device) - distances[..., None]).abs()).clamp(min=0)
     distribution_loss = -(weight * (shares * bins.log_softmax(-1)).sum(-1).mean(-1)).sum()
-    return images * (7.5 * box_loss + 0.5 * class_loss + 1.5 * distribution_loss) / weight.sum().clamp(min=1)
+    total = BOX_GAIN * box_loss + CLASS_GAIN * class_loss + DISTRIBUTION_GAIN * distribution_loss
+    return images * total / weight.sum().clamp(min=1)

@@ -11,12 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from duskdet.models.blocks import Conv, Network, Output, cell_centres, corners_around, linear_conv, tokens, up
-from duskdet.spec import Dusk, ModelSpec
+from duskdet.models.blocks import Conv, Output, cell_centres, linear_conv, tokens, up
+from duskdet.models.dusk.box_codes import STRIDE, box_channels, decode_boxes
+from duskdet.models.dusk.loss import dusk_loss
+from duskdet.models.dusk.presets import DuskConfig
+from duskdet.models.network import LossOptions, Network
+from duskdet.models.targets import Targets
+from duskdet.models.user_parts import UserBackbone, UserFusion, UserParts
+from duskdet.spec import ModelSpec
 
-STRIDE = 4
-UNIT_PX = 20.0
-"""The side of the box that an output of 0 stands for."""
 SLOPE_LOGIT, SLOPE_WEIGHT = -2.2, 0.85
 """Neighbouring objects may share one hill on the heat map, so cells beside a peak count too, at this weight. They must
 score above 0.1, or the background would swamp the suppression."""
@@ -59,30 +62,39 @@ class Block(nn.Module):
 
 
 class DuskNetwork(Network):
-    def __init__(self, spec: ModelSpec, shape: Dusk) -> None:
+    """`forward` gives one map (B, box channels + classes, H / 4, W / 4)."""
+
+    def __init__(self, spec: ModelSpec, config: DuskConfig, parts: UserParts) -> None:
         super().__init__(spec)
-        widths = shape.widths
-        self.stem = nn.Sequential(
-            _conv(4, widths[0], 6, 4),
-            _passing(widths[0], widths[0]),
-            *(Block(widths[0]) for _ in range(shape.depths[0])),
-        )
-        self.stages = nn.ModuleList(
-            nn.Sequential(_passing(before, width, stride=2), *(Block(width) for _ in range(depth)))
-            for (before, width), depth in zip(pairwise(widths), shape.depths[1:], strict=True)
-        )
-        self.laterals = nn.ModuleList(_conv(deep, shallow, 1) for deep, shallow in pairwise(widths[:0:-1]))
+        widths = config.widths
+        self.fusion = None if parts.fusion is None else UserFusion(parts.fusion)
+        inputs = 4 if self.fusion is None else self.fusion.width
+        self.backbone = None
+        if parts.backbone is None:
+            self.stem = nn.Sequential(
+                _conv(inputs, widths[0], 6, 4),
+                _passing(widths[0], widths[0]),
+                *(Block(widths[0]) for _ in range(config.depths[0])),
+            )
+            self.stages = nn.ModuleList(
+                nn.Sequential(_passing(before, width, stride=2), *(Block(width) for _ in range(depth)))
+                for (before, width), depth in zip(pairwise(widths), config.depths[1:], strict=True)
+            )
+            if self.fusion is None:
+                self.stem[0].get_parameter("conv.weight").data = _stem_start(widths[0])
+        else:
+            self.backbone = UserBackbone(parts.backbone, inputs, {8: widths[1], 16: widths[2], 32: widths[3]})
+        self.laterals = nn.ModuleList([_conv(widths[3], widths[2], 1), _conv(widths[2], widths[1], 1)])
         self.head = nn.Sequential(_passing(widths[1], widths[1]), _passing(widths[1], widths[1]))
-        # Centre and two log sides; oriented boxes have centre, log size, and two angle codes of two numbers each.
-        self.box_channels = 7 if spec.box_type == "oriented" else 4
-        start = torch.tensor([0.0] * self.box_channels + [-4.0] * len(spec.classes))
-        self.output = Output(widths[1], start.repeat_interleave(4))
+        biases = torch.tensor([0.0] * box_channels(spec) + [-4.0] * len(spec.classes))
+        self.output = Output(widths[1], biases.repeat_interleave(4))
         self.output.weight.data *= 0.2
-        self.stem[0].get_parameter("conv.weight").data = _stem_start(widths[0])
 
     @torch.no_grad()
-    def take_outputs(self, trained: "DuskNetwork") -> None:
+    def take_outputs(self, trained: Network) -> None:
         """Copy the rows of the output layer that mean the same in both: the box's, and those of shared classes."""
+        if not isinstance(trained, DuskNetwork) or trained.output.in_channels != self.output.in_channels:
+            return
         known = {name: row for row, name in enumerate(trained._output_names())}
         for row, name in enumerate(self._output_names()):
             if name in known:
@@ -90,52 +102,37 @@ class DuskNetwork(Network):
                     own.unflatten(0, (-1, 4))[row] = other.unflatten(0, (-1, 4))[known[name]]
 
     def _output_names(self) -> list[tuple[str, int] | str]:
-        box = [(self.spec.box_type, index) for index in range(self.box_channels)]
+        box = [(self.spec.box_type, index) for index in range(box_channels(self.spec))]
         return [*box, *(name.casefold() for name in self.spec.classes)]
 
     def fused(self, images: Tensor) -> Tensor:
-        return self.stem(images)
+        if self.fusion is not None:
+            return self.fusion(images)
+        return self.stem(images) if self.backbone is None else self.backbone(images)[0]
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        features = [self.stem(images)]
+    def _features(self, images: Tensor) -> list[Tensor]:
+        """At strides 8, 16 and 32."""
+        x = images if self.fusion is None else self.fusion(images)
+        if self.backbone is not None:
+            return self.backbone(x)
+        features = [self.stem(x)]
         for stage in self.stages:
             features.append(stage(features[-1]))
+        return features[1:]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        features = self._features(images)
         x = features.pop()
         for lateral in self.laterals:
             x = features.pop() + up(lateral(x))
         return [F.pixel_shuffle(self.output(self.head(x)), 2)]
 
     def decode(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
-        codes, logits = maps[0].float().split([self.box_channels, len(self.spec.classes)], 1)
+        codes, logits = maps[0].float().split([box_channels(self.spec), len(self.spec.classes)], 1)
         # Peaks are found on the logits, where scores do not tie.
         weight = torch.where(logits >= F.max_pool2d(logits, 3, 1, 1), 1.0, (logits > SLOPE_LOGIT) * SLOPE_WEIGHT)
-        return self.boxes(tokens(codes), cell_centres(codes) * STRIDE), tokens(logits.sigmoid() * weight)
+        boxes = decode_boxes(self.spec, tokens(codes), cell_centres(codes) * STRIDE)
+        return boxes, tokens(logits.sigmoid() * weight)
 
-    def boxes(self, codes: Tensor, points: Tensor) -> Tensor:
-        """What the codes (..., box_channels) at these image points stand for."""
-        if self.spec.box_type == "points":
-            centres = points + codes[..., :2] * STRIDE
-            return corners_around(centres, torch.full_like(centres, 2 * self.spec.point_radius * self.spec.pixel_scale))
-        if self.spec.box_type == "boxes":
-            sides = codes[..., 2:4].clamp(max=6).exp() * UNIT_PX
-            return corners_around(points + codes[..., :2] * (sides * 0.125 + STRIDE), sides)
-        size = codes[..., 2:3].clamp(max=6).exp() * UNIT_PX
-        a, b, cos4, sin4 = codes[..., 3:].split(1, -1)
-        # A long box takes its angle from its elongation, a squarish one from the code that repeats every 90 degrees.
-        angle = torch.atan2(sin4 + 32 * a * b, cos4 + 16 * (a * a - b * b) + 1e-6) / 4
-        elongation = (a * torch.cos(2 * angle) + b * torch.sin(2 * angle)).clamp(-3, 3).exp()
-        centres = points + codes[..., :2] * (size * 0.125 + STRIDE)
-        return torch.cat([centres, size * elongation, size / elongation, angle], -1)
-
-
-def oriented_codes(xywhr: Tensor, points: Tensor) -> Tensor:
-    """The inverse of `DuskNetwork.boxes`. Every way of writing one box gives the same codes, and none jumps."""
-    width, height, angle = xywhr[:, 2:].split(1, -1)
-    size, elongation = (width * height).sqrt(), (width / height).log() / 2
-    turns = [
-        elongation * torch.cos(2 * angle),
-        elongation * torch.sin(2 * angle),
-        torch.cos(4 * angle),
-        torch.sin(4 * angle),
-    ]
-    return torch.cat([(xywhr[:, :2] - points) / (size * 0.125 + STRIDE), size.log() - math.log(UNIT_PX), *turns], -1)
+    def loss(self, maps: list[Tensor], targets: Targets, options: LossOptions) -> Tensor:
+        return dusk_loss(self.spec, maps[0], targets)

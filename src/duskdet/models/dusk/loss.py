@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from duskdet.models.blocks import cell_centres, tokens
-from duskdet.models.dusk import STRIDE, DuskNetwork, oriented_codes
-from duskdet.training.losses.targets import Targets, iou_and_giou, scatter_max
+from duskdet.models.dusk.box_codes import STRIDE, box_channels, decode_boxes, oriented_codes
+from duskdet.models.targets import Targets, iou_and_giou, scatter_max
+from duskdet.spec import ModelSpec
 
 SIGMAS_PER_SIDE = 7.0
 MIN_SIGMA_PX = 2.2
@@ -27,11 +28,11 @@ def gaussians(targets: Targets, points: Tensor) -> Tensor:
     return (squared.amin(1, keepdim=True) - squared).clamp_(min=-40).mul_(0.5).exp_()
 
 
-def dusk_loss(network: DuskNetwork, maps: list[Tensor], targets: Targets) -> Tensor:
-    outputs = tokens(maps[0]).float()
+def dusk_loss(spec: ModelSpec, raw: Tensor, targets: Targets) -> Tensor:
+    outputs = tokens(raw).float()
     images, cells, _ = outputs.shape
-    codes, logits = outputs.flatten(0, 1).split([network.box_channels, len(network.spec.classes)], 1)
-    points = cell_centres(maps[0]) * STRIDE
+    codes, logits = outputs.flatten(0, 1).split([box_channels(spec), len(spec.classes)], 1)
+    points = cell_centres(raw) * STRIDE
     count = len(targets.xyxy)
 
     heights = gaussians(targets, points)
@@ -43,7 +44,7 @@ def dusk_loss(network: DuskNetwork, maps: list[Tensor], targets: Targets) -> Ten
     owns = (height >= scatter_max(height, place, images * cells)[place]) & (height > BOX_ABOVE)
     owner, weight = label[owns], height[owns]
     weight = weight / weight.new_zeros(count).index_add_(0, owner, weight)[owner]
-    error, fit = _box_errors(network, codes[place[owns]], points[cell[owns]], targets, owner)
+    error, fit = _box_errors(spec, codes[place[owns]], points[cell[owns]], targets, owner)
     box_loss = (weight * error).sum()
 
     counted = targets.counted(points, images).view(-1, 1).expand_as(logits).flatten()
@@ -60,11 +61,11 @@ def dusk_loss(network: DuskNetwork, maps: list[Tensor], targets: Targets) -> Ten
 
 
 def _box_errors(
-    network: DuskNetwork, codes: Tensor, points: Tensor, targets: Targets, owner: Tensor
+    spec: ModelSpec, codes: Tensor, points: Tensor, targets: Targets, owner: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Each cell's loss, and from 0 to 1 how well its box fits."""
     if targets.xywhr is None:
-        iou, giou = iou_and_giou(network.boxes(codes, points), targets.xyxy[owner])
+        iou, giou = iou_and_giou(decode_boxes(spec, codes, points), targets.xyxy[owner])
         return 1 - giou, iou
     gains = codes.new_tensor([0.3, 0.3, 1, 1, 1, 0.1, 0.1])
     error = (

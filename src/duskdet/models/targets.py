@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from duskdet.ops.boxes import EPSILON, xywhr_of_corners
-from duskdet.training.batch import Batch
+from duskdet.types import Array, Detections
 
 
 @dataclass(frozen=True)
@@ -21,20 +21,22 @@ class Targets:
     ignored_xyxy: Tensor
 
     @classmethod
-    def of(cls, batch: Batch, device: torch.device, scale: float = 1) -> "Targets":
-        required = batch.labels.required
-        labels = batch.labels.moved((scale, scale))
+    def of(cls, labels: Detections, image_index: Array, device: torch.device) -> "Targets":
+        """From the labels of all images of a batch, and the image that each is in."""
+
+        def tensor(array: Array) -> Tensor:
+            return torch.from_numpy(array).to(device)
+
+        required = labels.required
         wanted = labels[required]
-        xywhr = None if wanted.corners is None else torch.from_numpy(xywhr_of_corners(wanted.corners)).to(device)
-        arrays = (
-            batch.image_index[required],
-            wanted.xyxy,
-            wanted.class_id,
-            batch.image_index[~required],
-            labels.xyxy[~required],
+        return cls(
+            image=tensor(image_index[required]),
+            xyxy=tensor(wanted.xyxy),
+            class_id=tensor(wanted.class_id),
+            xywhr=None if wanted.corners is None else tensor(xywhr_of_corners(wanted.corners)),
+            ignored_image=tensor(image_index[~required]),
+            ignored_xyxy=tensor(labels.xyxy[~required]),
         )
-        image, xyxy, class_id, ignored_image, ignored_xyxy = (torch.from_numpy(array).to(device) for array in arrays)
-        return cls(image, xyxy, class_id, xywhr, ignored_image, ignored_xyxy)
 
     def counted(self, points: Tensor, images: int) -> Tensor:
         """(B, points): 0 inside an ignored label, where a detection is neither right nor wrong; else 1."""

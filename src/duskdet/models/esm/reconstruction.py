@@ -7,9 +7,10 @@ from torch.nn import functional as F
 from duskdet.models.blocks import Residual, bare_conv
 
 GAIN = 0.1
+"""c2 in L = c1 L_det + c2 L_SR. The paper gives no value; this is SuperYOLO's."""
 
 
-class Reconstruction(nn.Module):
+class SRBranch(nn.Module):
     """Redraws the input from layers 4 and 8. Each of `doublings` doubles the output's size, from stride 4."""
 
     def __init__(self, widths: tuple[int, int], blocks: int, doublings: int) -> None:
@@ -35,18 +36,19 @@ class Reconstruction(nn.Module):
         )
 
     @classmethod
-    def light(cls) -> "Reconstruction":
+    def light(cls) -> "SRBranch":
         """What the paper's text describes: a small decoder whose output stays at the backbone's stride."""
         return cls((32, 32), blocks=1, doublings=0)
 
     @classmethod
-    def full(cls, finer_source: bool) -> "Reconstruction":
+    def full(cls, finer_source: bool) -> "SRBranch":
         """SuperYOLO's EDSR decoder: twice the input's size if the images were loaded that large, else the same."""
         return cls((256, 128), blocks=16, doublings=3 if finer_source else 2)
 
-    def forward(self, low: Tensor, high: Tensor, images: Tensor) -> Tensor:
-        """The L1 loss of each camera against `images`, added."""
+    def forward(self, maps: list[Tensor], images: Tensor) -> Tensor:
+        """c2 L_SR, where L_SR is the L1 loss of each camera against `images`, added. The last two maps are the taps."""
+        low, high = maps[-2:]
         high = F.interpolate(self.high(high).relu(), low.shape[2:], mode="bilinear", align_corners=True)
         drawn = self.decode(self.merge(torch.cat([high, self.low(low).relu()], 1))).float()
         error = (drawn - F.avg_pool2d(images, images.shape[2] // drawn.shape[2])).abs()
-        return error[:, :3].mean() + error[:, 3].mean()
+        return GAIN * (error[:, :3].mean() + error[:, 3].mean())

@@ -1,0 +1,219 @@
+"""Resolving the user's settings against the data, into a plan."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from duskdet.datasets import leaks
+from duskdet.datasets.dataset import Dataset, cameras_of, fingerprint
+from duskdet.datasets.description import Description
+from duskdet.datasets.protocols import benchmark
+from duskdet.errors import InputError, UsageError
+from duskdet.model_files import BUNDLED, locate, spec_of_weights, weights_of, with_image_hashes
+from duskdet.models.families import family_of, preset_names, preset_spec, with_options
+from duskdet.models.family import Crops, PublishedRecipe
+from duskdet.ops.sampling import evenly_spaced
+from duskdet.settings import TrainSettings
+from duskdet.spec import STRIDE, BoxType, ModelSpec, ThermalRule
+from duskdet.training import geometry
+from duskdet.training.division import divide
+from duskdet.training.plan import Plan, data_digest
+from duskdet.training.view import seen_from_above
+from duskdet.types import Camera, Record
+
+DEFAULT_MINUTES = 2
+_MAX_HASHES = 2000
+_FEW_OBJECTS = 300
+"""With fewer, a trained model keeps its own scale if that is near the one that they suggest."""
+
+
+def make_plan(
+    data: Path, description: Description, dataset: Dataset, settings: TrainSettings, own: ModelSpec | None = None
+) -> Plan:
+    """`own` is the spec of a network that the user passed in, which takes the place of `settings.model`."""
+    train = divide(dataset, settings.protocol).train
+    base = own or _base_spec(settings, dataset)
+    published = _published_recipe(base, settings)
+    spec = _with_task(with_options(base, settings.architecture_options), dataset, train, settings, published)
+    from_above = _from_above(spec, dataset, train, settings)
+    start = None if own else _start(settings, spec, dataset, from_above)
+    spec = _with_image_hashes(spec, train, stored_spec(start) if start else base)
+
+    train = with_model_box_type(train, spec)
+    spec = geometry.with_pyramid(_with_scale(spec, base, train, settings, published), train)
+    family = family_of(spec)
+    config = family.fitted_to(family.config(spec), geometry.object_sides(train, spec))
+    spec = spec.replace(architecture=family.architecture(config))
+
+    zoom, crops = 1, geometry.crops_for(spec)
+    if published:
+        zoom, crops = _whole_images(spec, train, published)
+        spec = spec.replace(pyramid=1)
+    return Plan(
+        data=str(data),
+        description=description.replace(path=description.path.resolve()),
+        settings=_completed(settings, crops, published),
+        spec=spec,
+        fingerprint=fingerprint(dataset.records),
+        data_digest=data_digest(dataset),
+        from_above=from_above,
+        start=start,
+        zoom=zoom,
+        rule=benchmark(settings.protocol).rule if settings.protocol else "coco",
+    )
+
+
+def stored_spec(model: str) -> ModelSpec:
+    weights = weights_of(locate(model))
+    return with_image_hashes(spec_of_weights(weights), weights)
+
+
+def thermal_rule(on_map: bool, published: bool = False) -> ThermalRule:
+    return ThermalRule(keep_8bit=on_map or published, scale_reflectance=on_map)
+
+
+def with_model_box_type(records: Sequence[Record], spec: ModelSpec) -> list[Record]:
+    """Oriented labels become their envelopes, unless the model is oriented too."""
+    if spec.box_type == "oriented":
+        return list(records)
+    return [replace(record, labels=replace(record.labels, corners=None)) for record in records]
+
+
+def _base_spec(settings: TrainSettings, dataset: Dataset) -> ModelSpec:
+    if settings.model in preset_names():
+        return preset_spec(settings.model, dataset.classes)
+    spec = stored_spec(settings.model)
+    if user_code := spec.architecture.user_code:
+        raise InputError(
+            settings.model,
+            f"needs the code of {', '.join(user_code.modules)}: give the run and your modules to duskdet.create_model, "
+            "and train that",
+        )
+    return spec
+
+
+def _published_recipe(spec: ModelSpec, settings: TrainSettings) -> PublishedRecipe | None:
+    if settings.recipe != "paper":
+        return None
+    recipe = family_of(spec).published_recipe
+    if recipe is None:
+        raise UsageError("--recipe paper needs one of the papers' models, such as isdg-net or esm-yolo-plus")
+    return recipe
+
+
+def _with_task(
+    spec: ModelSpec,
+    dataset: Dataset,
+    train: Sequence[Record],
+    settings: TrainSettings,
+    published: PublishedRecipe | None,
+) -> ModelSpec:
+    """What the model shall find, and in what kind of images."""
+    ground = [record.ground_m for record in train if record.ground_m]
+    return spec.replace(
+        classes=dataset.classes,
+        box_type=_box_type(spec, dataset, settings),
+        cameras=_cameras(spec, dataset, train, settings),
+        fit=_image_size(settings, published),
+        fill=published.fill if published else 0,
+        ground_m=round(float(np.median(ground)), 4) if ground else None,
+        point_radius=dataset.point_radius,
+        thermal=thermal_rule(bool(ground), bool(published)),
+        suppression=spec.suppression.replace(method=settings.suppression or spec.suppression.method),
+    )
+
+
+def _box_type(spec: ModelSpec, dataset: Dataset, settings: TrainSettings) -> BoxType:
+    if settings.oriented and dataset.box_type != "oriented":
+        raise InputError(
+            dataset.root, f"its labels are {dataset.box_type}, so there are no angles for --oriented to learn"
+        )
+    box_type = "boxes" if dataset.box_type == "oriented" and not settings.oriented else dataset.box_type
+    if box_type not in family_of(spec).box_types:
+        raise UsageError(f"{spec.name} gives horizontal boxes only; use dusk-n for oriented boxes and points")
+    return box_type
+
+
+def _cameras(spec: ModelSpec, dataset: Dataset, train: Sequence[Record], settings: TrainSettings) -> tuple[Camera, ...]:
+    present, family = cameras_of(train), family_of(spec)
+    only = settings.only or family.only_camera(family.config(spec))
+    if only and only not in present:
+        raise InputError(dataset.root, f"has no {only} images")
+    return (only,) if only else present
+
+
+def _image_size(settings: TrainSettings, published: PublishedRecipe | None) -> int | None:
+    if settings.image_size:
+        return settings.image_size
+    if settings.protocol:
+        return benchmark(settings.protocol).image_size
+    return published.image_size if published and not settings.pixel_scale else None
+
+
+def _from_above(spec: ModelSpec, dataset: Dataset, train: Sequence[Record], settings: TrainSettings) -> bool:
+    if settings.view != "auto":
+        return settings.view == "above"
+    return spec.ground_m is not None or seen_from_above(train, dataset.box_type)
+
+
+def _start(settings: TrainSettings, spec: ModelSpec, dataset: Dataset, from_above: bool) -> str | None:
+    """A preset starts from `street` if it can, unless that is no help or has seen the data, which would flatter it."""
+    if settings.model not in preset_names():
+        if settings.scratch:
+            raise UsageError(f"--scratch needs a preset, and {settings.model} is a trained model")
+        return settings.model
+    if settings.scratch or from_above:
+        return None
+    # By its full path, as a run folder of the same name would otherwise take its place.
+    street = str(BUNDLED / "street")
+    stored = stored_spec(street)
+    usable = stored.architecture == spec.architecture and not leaks.any_seen(dataset.records, stored)
+    return street if usable else None
+
+
+def _with_image_hashes(spec: ModelSpec, train: Sequence[Record], before: ModelSpec) -> ModelSpec:
+    """A model has seen its own training images, and those of the model that it started from."""
+    digests = {*before.trained_on.split(), *(record.digest for record in train)}
+    hashes = {f"{value:x}" for value in leaks.perceptual_hashes(evenly_spaced(train, _MAX_HASHES))}
+    hashes.update(before.perceptual_hashes.split())
+    return spec.replace(trained_on=" ".join(sorted(digests)), perceptual_hashes=" ".join(sorted(hashes)))
+
+
+def _with_scale(
+    spec: ModelSpec,
+    base: ModelSpec,
+    train: Sequence[Record],
+    settings: TrainSettings,
+    published: PublishedRecipe | None,
+) -> ModelSpec:
+    if spec.fit:
+        return spec
+    if settings.pixel_scale:
+        return spec.replace(pixel_scale=settings.pixel_scale)
+    if published or spec.box_type == "points":
+        return spec.replace(pixel_scale=1)
+    suggested = geometry.coarsest_scale(spec, train)
+    fine_tuning = bool(base.trained_on) and not base.fit
+    few = sum(len(record.labels) for record in train) < _FEW_OBJECTS
+    near = 1 / 1.6 < suggested / base.pixel_scale < 1.6
+    return spec.replace(pixel_scale=base.pixel_scale if fine_tuning and few and near else suggested)
+
+
+def _whole_images(spec: ModelSpec, train: Sequence[Record], published: PublishedRecipe) -> tuple[int, Crops]:
+    """The zoom at which the papers' recipes load the images, and a crop that holds a whole one."""
+    longest = max(max(record.size) for record in train)
+    if spec.fit is None:
+        side = math.ceil(round(longest * spec.pixel_scale) / STRIDE) * STRIDE
+        return 1, Crops(side, published.batch_size)
+    zoom = published.load_zoom if longest >= published.load_zoom * spec.fit else 1
+    return zoom, Crops(spec.fit, published.batch_size)
+
+
+def _completed(settings: TrainSettings, crops: Crops, published: PublishedRecipe | None) -> TrainSettings:
+    settings = settings.replace(crop=settings.crop or crops.side, batch_size=settings.batch_size or crops.batch_size)
+    if settings.minutes or settings.epochs:
+        return settings
+    return settings.replace(epochs=published.epochs) if published else settings.replace(minutes=DEFAULT_MINUTES)

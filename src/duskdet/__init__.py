@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from duskdet.api.pair_dataset import PairDataset
     from duskdet.api.predict import predict, stream
     from duskdet.api.register import register
+    from duskdet.api.survey import survey
     from duskdet.api.track import track, track_stream
     from duskdet.api.train import train
     from duskdet.errors import DuskdetError

@@ -12,6 +12,8 @@ from duskdet.errors import InputError
 from duskdet.spec import SPEC_KEY, ModelSpec
 
 BUNDLED = Path(__file__).parent / "bundled"
+HOT_SPOTS = "hot-spots"
+"""The one bundled model that has no files."""
 WEIGHTS, ONNX, INT8, OPENVINO = "model.safetensors", "model.onnx", "model.int8.onnx", "model.xml"
 SETTINGS, METRICS, CHECKPOINT, REPORT = "settings.json", "metrics.json", "checkpoint.safetensors", "report.html"
 _MAX_HEADER_BYTES = 100 << 20
@@ -56,11 +58,13 @@ def locate(model: str | Path, presets: Collection[str] = ()) -> ModelFiles:
         raise InputError(
             path, "is not a .safetensors, .onnx or .xml file; pickled weights can run code and are never opened"
         )
+    if model == HOT_SPOTS:
+        raise InputError(model, "is a rule without weights, so it can predict but not be trained or exported")
     if model in presets:
         raise InputError(
             model, f"is a preset without weights; train it first, or use one of: {', '.join(bundled_names())}"
         )
-    near = get_close_matches(model, [*presets, *bundled_names()], 1)
+    near = get_close_matches(model, [*presets, *bundled_names(), HOT_SPOTS], 1)
     raise InputError(
         model, "is no file, run folder, preset or bundled model" + (f"; did you mean {near[0]}?" if near else "")
     )

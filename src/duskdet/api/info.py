@@ -6,7 +6,7 @@ from typing import Any
 
 from duskdet.api.load import load
 from duskdet.errors import require
-from duskdet.model_files import bundled_names, locate, spec_of_weights
+from duskdet.model_files import HOT_SPOTS, bundled_names, locate, spec_of_weights
 from duskdet.models.families import family_of, preset_names, preset_spec
 from duskdet.spec import COST_SIDE, BoxType, ModelSpec
 from duskdet.types import Camera
@@ -58,12 +58,12 @@ class ModelInfo(_Listing):
 def info(model: str | Path | None = None) -> Catalogue | ModelInfo:
     """The presets and bundled models; or the settings, size and cost of one. A preset is counted with 8 classes."""
     if model is None:
-        return Catalogue(presets=preset_names(), bundled=bundled_names())
+        return Catalogue(presets=preset_names(), bundled=sorted([*bundled_names(), HOT_SPOTS]))
     if model in preset_names():
         require("torch", "train", "Counting a preset's size")
         spec = preset_spec(str(model), tuple(f"class {index}" for index in range(PRESET_CLASSES)))
         return ModelInfo(name=spec.name, **cost(spec), architecture=spec.architecture.model_dump(mode="json"))
-    weights = locate(model, preset_names()).weights
+    weights = None if model == HOT_SPOTS else locate(model, preset_names()).weights
     spec = spec_of_weights(weights) if weights else load(model).spec
     return ModelInfo(**spec.model_dump(mode="json", exclude={"trained_on", "perceptual_hashes"}), **cost(spec))
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from duskdet.errors import UsageError, explain
 from duskdet.inference.detector import Detector
 from duskdet.inference.runtimes import open_engine
-from duskdet.model_files import locate
+from duskdet.model_files import HOT_SPOTS, locate
 from duskdet.models.families import preset_names
 from duskdet.settings import Device, Precision, Runtime
 from duskdet.spec import SuppressionMethod
@@ -29,7 +29,12 @@ def load(
 
     `pixel_scale` is network pixels per image pixel, in place of whatever scale the model would choose.
     """
-    detector = Detector(open_engine(locate(model, preset_names()), runtime, precision, device=device))
+    if model == HOT_SPOTS:
+        from duskdet.inference.hot_spots import hot_spots_engine
+
+        detector = Detector(hot_spots_engine())
+    else:
+        detector = Detector(open_engine(locate(model, preset_names()), runtime, precision, device=device))
     spec = detector.spec
     try:
         if suppression:

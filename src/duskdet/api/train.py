@@ -213,7 +213,7 @@ def _finish(plan: Plan, state: "State", validation: ValidationSet, division: Div
         for_threshold = replace(validation, records=division.threshold).run(detector)
     else:
         for_threshold = validation.score(found, plan.spec)
-    network.spec = detector.spec = plan.spec.replace(min_score=for_threshold.best_threshold())
+    network.spec = detector.spec = plan.spec.replace(min_score=plan.threshold(for_threshold))
     save()
 
     assessment = assess(network.spec, validation, found, division.val_name, in_depth=True, detector=detector)

@@ -42,7 +42,7 @@ class CropSampler:
     ) -> None:
         self._cache, self._spec, self._crops, self._seed, self._from_above = cache, spec, crops, list(seed), from_above
         # On maps the scale is known and the bands come from one sensor, so less variety is needed.
-        on_map = spec.ground_m is not None
+        on_map = spec.ground_m is not None and spec.thermal.keep_8bit
         self._zoom, self._aimed = (0.1, 0.6) if on_map else (ZOOM, AROUND_OBJECTS)
         self._fault_share = 0.25 if on_map else 1.0
         self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])

@@ -78,7 +78,7 @@ class FastOptimiser:
     AVERAGE = 0.02
     """The weight average spans about this share of the steps so far."""
 
-    def __init__(self, model: nn.Module, bfloat16: bool) -> None:
+    def __init__(self, model: nn.Module, bfloat16: bool, rate_share: float = 1) -> None:
         backbones = [layer for layer in model.modules() if isinstance(layer, UserBackbone) and layer.pretrained]
         pretrained = [weight for layer in backbones for weight in layer.module.parameters()]
         taken = set(pretrained)
@@ -91,7 +91,9 @@ class FastOptimiser:
         groups: list[dict[str, Any]] = [{"params": rest}, {"params": pretrained, "lr": self.PRETRAINED_RATE}]
         adam = torch.optim.AdamW(groups, self.ADAM_RATE, (0.9, 0.99), weight_decay=0, fused=True)
         self.optimisers: list[torch.optim.Optimizer] = [self._muon, adam]
-        self._groups = [(group, group["lr"]) for optimiser in self.optimisers for group in optimiser.param_groups]
+        self._groups = [
+            (group, group["lr"] * rate_share) for optimiser in self.optimisers for group in optimiser.param_groups
+        ]
 
     def update(self, now: Step) -> float | None:
         """Apply the gradients. Returns the decay of the weight average, or None if they are still accumulating."""

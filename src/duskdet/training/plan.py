@@ -8,12 +8,15 @@ from typing import Self
 from duskdet.datasets.dataset import Dataset, fingerprint
 from duskdet.datasets.description import Description
 from duskdet.errors import InputError
+from duskdet.evaluation.scores import Scored
 from duskdet.io import files
 from duskdet.model_files import SETTINGS
 from duskdet.models.families import family_of
 from duskdet.models.family import PublishedRecipe
 from duskdet.settings import Rule, TrainSettings
 from duskdet.spec import ModelSpec, Versioned
+
+_MIN_THRESHOLD_OBJECTS = 100
 
 
 class Plan(Versioned):
@@ -31,6 +34,8 @@ class Plan(Versioned):
     """Whether the images have no up and down, so that crops may be turned."""
     start: str | None = None
     """The model whose weights the run begins with."""
+    rate_share: float = 1
+    """Of the usual learning rates. Below 1 when a model is fine-tuned on few objects of classes that it knows."""
     zoom: int = 1
     """How many times larger than the network's input the images are loaded."""
     rule: Rule = "coco"
@@ -39,6 +44,12 @@ class Plan(Versioned):
     def published_recipe(self) -> PublishedRecipe | None:
         """None for the fast recipe."""
         return family_of(self.spec).published_recipe if self.settings.recipe == "paper" else None
+
+    def threshold(self, scored: Scored) -> float:
+        """The one with the best F1. A gently fine-tuned model keeps its own, if there are too few objects to tell."""
+        if self.rate_share < 1 and scored.objects.sum() < _MIN_THRESHOLD_OBJECTS:
+            return self.spec.min_score
+        return scored.best_threshold()
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from duskdet.cameras.names import class_key
 from duskdet.datasets import leaks
 from duskdet.datasets.dataset import Dataset, cameras_of, fingerprint
 from duskdet.datasets.description import Description
@@ -28,6 +29,7 @@ DEFAULT_MINUTES = 2
 _MAX_HASHES = 2000
 _FEW_OBJECTS = 300
 """With fewer, a trained model keeps its own scale if that is near the one that they suggest."""
+_FULL_RATE_OBJECTS, _MIN_RATE_SHARE = 2000, 0.1
 
 
 def make_plan(
@@ -36,6 +38,7 @@ def make_plan(
     """`own` is the spec of a network that the user passed in, which takes the place of `settings.model`."""
     train = divide(dataset, settings.protocol).train
     base = own or _base_spec(settings, dataset)
+    trained = bool(own.trained_on) if own else settings.model not in preset_names()
     published = _published_recipe(base, settings)
     spec = _with_task(with_options(base, settings.architecture_options), dataset, train, settings, published)
     from_above = _from_above(spec, dataset, train, settings)
@@ -43,7 +46,7 @@ def make_plan(
     spec = _with_image_hashes(spec, train, stored_spec(start) if start else base)
 
     train = with_model_box_type(train, spec)
-    spec = geometry.with_pyramid(_with_scale(spec, base, train, settings, published), train)
+    spec = _with_geometry(spec, base, trained, train, settings)
     family = family_of(spec)
     config = family.fitted_to(family.config(spec), geometry.object_sides(train, spec))
     spec = spec.replace(architecture=family.architecture(config))
@@ -61,6 +64,7 @@ def make_plan(
         data_digest=data_digest(dataset),
         from_above=from_above,
         start=start,
+        rate_share=_rate_share(base, spec, train) if trained else 1,
         zoom=zoom,
         rule=benchmark(settings.protocol).rule if settings.protocol else "coco",
     )
@@ -182,24 +186,33 @@ def _with_image_hashes(spec: ModelSpec, train: Sequence[Record], before: ModelSp
     return spec.replace(trained_on=" ".join(sorted(digests)), perceptual_hashes=" ".join(sorted(hashes)))
 
 
-def _with_scale(
-    spec: ModelSpec,
-    base: ModelSpec,
-    train: Sequence[Record],
-    settings: TrainSettings,
-    published: PublishedRecipe | None,
+def _with_geometry(
+    spec: ModelSpec, base: ModelSpec, trained: bool, train: Sequence[Record], settings: TrainSettings
 ) -> ModelSpec:
+    """The pixel scale and the pyramid."""
     if spec.fit:
-        return spec
-    if settings.pixel_scale:
-        return spec.replace(pixel_scale=settings.pixel_scale)
-    if published or spec.box_type == "points":
-        return spec.replace(pixel_scale=1)
+        return geometry.with_pyramid(spec, train)
+    if settings.pixel_scale or settings.recipe == "paper" or spec.box_type == "points":
+        return geometry.with_pyramid(spec.replace(pixel_scale=settings.pixel_scale or 1), train)
     suggested = geometry.coarsest_scale(spec, train)
-    fine_tuning = bool(base.trained_on) and not base.fit
-    few = sum(len(record.labels) for record in train) < _FEW_OBJECTS
     near = 1 / 1.6 < suggested / base.pixel_scale < 1.6
-    return spec.replace(pixel_scale=base.pixel_scale if fine_tuning and few and near else suggested)
+    if not (trained and not base.fit and near and _objects(train) < _FEW_OBJECTS):
+        return geometry.with_pyramid(spec.replace(pixel_scale=suggested), train)
+    kept = spec.replace(pixel_scale=base.pixel_scale, ground_m=spec.ground_m or base.ground_m)
+    kept = geometry.with_pyramid(kept, train)
+    return kept.replace(longest=max(kept.longest, base.longest)) if kept.pyramid == base.pyramid else kept
+
+
+def _objects(records: Sequence[Record]) -> int:
+    return sum(int(record.labels.required.sum()) for record in records)
+
+
+def _rate_share(base: ModelSpec, spec: ModelSpec, train: Sequence[Record]) -> float:
+    """At the full rates, a few labels would wipe out what a model knows of their classes."""
+    knows_classes = {*map(class_key, spec.classes)} <= {*map(class_key, base.classes)}
+    if not knows_classes or base.box_type != spec.box_type:
+        return 1
+    return float(np.clip(_objects(train) / _FULL_RATE_OBJECTS, _MIN_RATE_SHARE, 1))
 
 
 def _whole_images(spec: ModelSpec, train: Sequence[Record], published: PublishedRecipe) -> tuple[int, Crops]:

@@ -18,8 +18,8 @@ Box = tuple[float, float, float, float]
 
 _ZOOMS = 1.04 ** np.arange(-8, 55)
 """0.73 to 8.3. Below 1 the picture shows more than the sensor, as a photograph with an inset does."""
-_COARSE, _FINE = 96, 256
-_SAME_VIEW, _MIN_MATCH = 0.6, 0.25
+_COARSE, _QUICK, _FINE = 96, 160, 256
+_SAME_VIEW, _MIN_MATCH = 0.7, 0.25
 """Correlations of edges."""
 
 
@@ -30,20 +30,19 @@ def shown_window(counts: Array, picture: Array) -> Box:
     if min(width, height, *size_of(picture)) < 32:
         return whole
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) if picture.shape[2] == 3 else picture[..., 0]
-    heat = thermal.scale_infrared(counts, ThermalRule())
-    coarse, fine = (_edges_at(grey, side) for side in (_COARSE, _FINE))
-    unzoomed, _ = _match(heat, fine, whole, reach=0)
-    if unzoomed >= _SAME_VIEW:
+    if _correlation(counts, _edges_at(grey, _QUICK)) >= _SAME_VIEW:
         return whole
 
+    heat = thermal.scale_infrared(counts, ThermalRule())
+    coarse, fine = (_edges_at(grey, side) for side in (_COARSE, _FINE))
     small = resize(heat, scaled_size((width, height), min(1, 4 * _COARSE / width)))
     guesses = (_match(small, coarse, _zoomed((0, 0, *size_of(small)), zoom), reach=_COARSE // 4) for zoom in _ZOOMS)
     left, top, right, bottom = np.multiply(max(guesses)[1], width / small.shape[1]).tolist()
     score, window = 0.0, (left, top, right, bottom)
     for step in (0.015, 0.004):
         score, window = max(_match(heat, fine, _zoomed(window, 1 + step * count), reach=6) for count in range(-2, 3))
-    moved = np.abs(np.subtract(window, whole)).max() > 0.005 * width
-    return window if moved and score >= max(_MIN_MATCH, 1.2 * unzoomed) else whole
+    moved = np.abs(np.subtract(window, whole)).max() > max(1, 0.005 * width)
+    return window if moved and score >= max(_MIN_MATCH, 1.2 * _correlation(counts, fine)) else whole
 
 
 def cut_out(counts: Array, window: Box, size: Size) -> Array:
@@ -53,6 +52,12 @@ def cut_out(counts: Array, window: Box, size: Size) -> Array:
 
 def _edges_at(grey: Array, side: int) -> Array:
     return edge_field(resize(grey, scaled_size(size_of(grey), side / max(grey.shape))))
+
+
+def _correlation(counts: Array, picture_edges: Array) -> float:
+    """If the picture shows the whole sensor."""
+    edges = edge_field(thermal.scale_infrared(resize(counts, size_of(picture_edges)), ThermalRule()))
+    return float(np.vdot(edges, picture_edges) / (np.linalg.norm(edges) * np.linalg.norm(picture_edges) + 1e-9))
 
 
 def _zoomed(window: Box, zoom: float) -> Box:

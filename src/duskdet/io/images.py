@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 ImageLike = Union[str, os.PathLike[str], Array, "Image"]
 _MAX_BYTES = 2 << 30
 _MAX_STRAY_BYTES = 16
+_END_OF_IMAGE, _UNDECODED = b"\xff\xd9", 128
 _ORIENTATION_TAG = 274
 
 
@@ -53,16 +54,14 @@ def read(path: Path, encoding: Encoding = INFERRED) -> Bands:
 
     data = files.read_bytes(path, _MAX_BYTES)
     header, orientation = _header(io.BytesIO(data), path)
-    pixels = np.atleast_3d(_decode(data, header, path))
+    try:
+        raw = radiometric.read(data, header.size) if header.format == "JPEG" else None
+    except ValueError as error:
+        raise InputError(path, f"the FLIR raw data is damaged ({error})") from None
+    pixels = np.atleast_3d(_decode(data, header, path) if raw is None else _decode_preview(data, header, path))
     # Grey with alpha comes out of OpenCV as four bands, of which the last is no camera.
     tags = (None, None, None, "mask") if header.mode in ("LA", "P") and pixels.shape[2] == 4 else ()
     bands = Bands(path, upright(pixels, orientation), encoding=encoding, tags=tags)
-    if header.format != "JPEG":
-        return bands
-    try:
-        raw = radiometric.read(data, header.size)
-    except ValueError as error:
-        raise InputError(path, f"the FLIR raw data is damaged ({error})") from None
     if raw is None:
         return bands
     window = digital_zoom.shown_window(raw.counts, pixels)
@@ -81,6 +80,20 @@ def _decode(data: bytes, header: "Image", path: Path) -> Array:
     if pixels.ndim == 2:
         return pixels
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+
+
+def _decode_preview(data: bytes, header: "Image", path: Path) -> Array:
+    """The picture beside a camera's counts. The Zenmuse XT S may stop writing it within the last row of blocks."""
+    try:
+        return _decode(data, header, path)
+    except InputError:
+        import simplejpeg
+
+        with suppress(ValueError):
+            pixels = simplejpeg.decode_jpeg(data + _END_OF_IMAGE, "RGB", strict=False)
+            if _END_OF_IMAGE not in data[-64:] and len(pixels) > 24 and (pixels[-24, -16:] != _UNDECODED).any():
+                return pixels
+        raise
 
 
 def _decode_jpeg(data: bytes, header: "Image", path: Path) -> Array | None:

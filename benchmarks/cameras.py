@@ -18,6 +18,7 @@ from duskdet.cameras.memory import SetupMemory
 from duskdet.cameras.pairs import as_pair, read_pair
 from duskdet.errors import DuskdetError, UnsureError
 from duskdet.evaluation.scores import Scored
+from duskdet.ops import boxes
 from duskdet.ops.sampling import evenly_spaced
 from duskdet.types import CAMERAS, INFERRED, Pair
 
@@ -174,13 +175,19 @@ def faults():
         fresh_detector = duskdet.load(args.model)
         return [fresh_detector.predict(*images, min_score=floor) for images in changed]
 
+    def in_frame(found):
+        """The labels say nothing of what a wider infrared view shows."""
+        found = found[boxes.inside(found.centres, (0, 0, 640, 480))]
+        return replace(found, xyxy=boxes.clip(found.xyxy, (0, 0, 640, 480)))
+
     for name, change in FAULTS.items():
         if not any(word in name for word in args.only):
             continue
         changed, cells = [change(pair.visible, pair.infrared) for pair in clean], []
         for way in (as_folders, one_by_one):
             try:
-                scored = Scored.of(way(changed), [record.labels for record in records], detector.classes, "coco", None)
+                found = [in_frame(each) for each in way(changed)]
+                scored = Scored.of(found, [record.labels for record in records], detector.classes, "coco", None)
                 cells.append(f"{100 * scored.map50:.1f}")
             except DuskdetError as error:
                 cells.append("refused" if "swapped" in str(error) else str(error)[:200])

@@ -9,20 +9,12 @@ from PIL import Image, ImageOps
 from support import noise, put, put_tiff
 
 from duskdet.cameras.pairs import as_pair
+from duskdet.datasets.scenes import scene
 from duskdet.errors import InputError
 from duskdet.io import images
 
 FOUR = np.dstack([noise(0), noise(1, colour=False)])
 COUNTS = (7000 + 4 * np.add.outer(np.arange(80), np.arange(100))).astype(np.uint16)
-
-
-def jpeg(pixels, *segments):
-    plain = cv2.imencode(".jpg", pixels)[1].tobytes()
-    return (
-        plain[:2]
-        + b"".join(bytes([0xFF, marker]) + struct.pack(">H", len(body) + 2) + body for marker, body in segments)
-        + plain[2:]
-    )
 
 
 @pytest.mark.parametrize(
@@ -113,7 +105,7 @@ def test_truncated_files_are_named(tmp_path, suffix, share):
 
 
 def test_trailing_bytes_are_read_and_left_alone(tmp_path):
-    path = put(tmp_path / "a.jpg", content := jpeg(noise(0)) + b"more")
+    path = put(tmp_path / "a.jpg", content := images.encode(noise(0)) + b"more")
     assert images.read(path).pixels.shape == (80, 100, 3)
     assert path.read_bytes() == content
 
@@ -126,32 +118,20 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
         images.read(put(tmp_path / "a.png", content))
 
 
-def test_dji_counts(tmp_path):
-    raw = COUNTS.astype("<u2").tobytes()
-    path = put(tmp_path / "a.jpg", jpeg(noise(0), (0xE3, raw[:9000]), (0xE3, raw[9000:])))
-    assert np.array_equal(images.read(path).infrared(), COUNTS)
+@pytest.mark.parametrize("options", [[], [cv2.IMWRITE_JPEG_PROGRESSIVE, 1], [cv2.IMWRITE_JPEG_RST_INTERVAL, 8]])
+@pytest.mark.parametrize("patch", [bytes(8192), b"", bytes(range(200)) * 40], ids=["zeroed", "lost", "overwritten"])
+def test_a_jpeg_that_is_damaged_in_the_middle_is_named(tmp_path, options, patch):
+    whole = cv2.imencode(".jpg", scene(0, (640, 480))[0].visible, options)[1].tobytes()
+    middle = len(whole) // 2
+    with pytest.raises(InputError, match=r"hurt\.jpg: the image is truncated or damaged"):
+        images.read(put(tmp_path / "hurt.jpg", whole[:middle] + patch + whole[middle + 8192 :]))
 
 
-def test_real_dji_counts(real):
-    expected = cv2.imread(str(real / "cameras/dji_raw_counts.png"), cv2.IMREAD_UNCHANGED)
-    assert np.array_equal(images.read(next((real / "cameras/dji").glob("*_T.JPG"))).infrared(), expected)
-
-
-@pytest.mark.parametrize(
-    "body", [COUNTS.astype("<u2").tobytes(), cv2.imencode(".png", COUNTS.byteswap())[1].tobytes()], ids=["raw", "png"]
-)
-def test_flir_counts(tmp_path, body):
-    record = struct.pack("<HHH26x", 2, 100, 80) + body
-    container = (
-        b"FFF\0"
-        + bytes(16)
-        + struct.pack(">III32x", 100, 64, 1)
-        + struct.pack(">H10xII12x", 1, 96, len(record))
-        + record
-    )
-    parts = [
-        (0xE1, b"FLIR\0\1" + bytes([index, 1]) + part) for index, part in enumerate((container[:200], container[200:]))
-    ]
-    assert np.array_equal(images.read(put(tmp_path / "a.jpg", jpeg(noise(0), *parts))).infrared(), COUNTS)
-    with pytest.raises(InputError, match="FLIR raw data is damaged"):
-        images.read(put(tmp_path / "b.jpg", jpeg(noise(0), parts[0])))
+def test_padding_and_black_areas_are_no_damage(tmp_path):
+    picture = np.zeros((1200, 1600, 3), np.uint8)
+    picture[:80, :100] = noise(0)
+    whole = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_OPTIMIZE, 1])[1].tobytes()
+    assert bytes(2000) in whole
+    expected = np.asarray(Image.open(io.BytesIO(whole)))
+    for content in (whole, whole[:-2] + bytes(300) + whole[-2:], whole[:-2] + b"\x12" * 9 + whole[-2:]):
+        assert np.array_equal(images.read(put(tmp_path / "a.jpg", content)).visible(), expected)

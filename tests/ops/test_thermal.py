@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from duskdet.datasets.scenes import scene
 from duskdet.ops import thermal
@@ -47,3 +49,62 @@ def test_one_light_in_the_dark_is_a_picture():
     image = np.zeros((480, 640, 3), np.uint8)
     image[201:204, 301:304] = 200
     assert thermal.fault(image) is None
+
+
+PICTURE = scene(1)[0].infrared
+FORMS = {
+    "picture": (PICTURE, (0, 255)),
+    "counts": (PICTURE.astype(np.uint16) * 5 + 7000, (0, 1, 16383, 65535)),
+    "degrees": (PICTURE * np.float32(0.1) - 5, (-9999, -3.4e38, 3.4e38, np.nan, np.inf, 900)),
+}
+
+
+@given(st.sampled_from(sorted(FORMS)), st.integers(0, 10**6), st.integers(1, 30))
+def test_a_few_outlying_pixels_never_change_the_scaling(form, seed, count):
+    clean, outliers = FORMS[form]
+    random, spoilt = np.random.default_rng(seed), clean.copy()
+    # Half of them fall on the grid that is measured.
+    rows, columns = (random.integers(0, side // 6, count) * 6 + random.integers(0, 2, count) for side in clean.shape)
+    spoilt[rows, columns] = random.choice(outliers, count)
+    untouched = spoilt == clean
+    assert np.abs(scaled(spoilt) - scaled(clean))[untouched].max() <= 3
+
+
+@pytest.mark.parametrize(
+    "part", [np.s_[:, :20], np.s_[:, 150:170], np.r_[:30, 258:288]], ids=["edge", "dead columns", "bars"]
+)
+@pytest.mark.parametrize(
+    ("clean", "filling"),
+    [
+        (FORMS["counts"][0], 0),
+        (FORMS["counts"][0], 65535),
+        (PICTURE.astype(np.uint16) * 257, 0),
+        (PICTURE // 2 + 100, 0),
+        (PICTURE // 2, 255),
+        (FORMS["degrees"][0], -9999),
+        (PICTURE * np.float32(0.1) + 273, 0),
+    ],
+)
+def test_filling_is_left_out_of_the_measure(clean, filling, part):
+    filled, masked = clean.copy(), clean.astype(np.float32)
+    filled[part], masked[part] = filling, np.nan
+    assert thermal.measure(filled) == pytest.approx(thermal.measure(masked), rel=0.02)
+
+
+def test_filling_of_any_shape_among_counts():
+    turned = np.tril(FORMS["counts"][0], 60)
+    assert thermal.measure(turned) == pytest.approx(thermal.measure(np.where(turned, turned, np.nan)), rel=0.02)
+
+
+def test_a_cold_sky_is_no_filling():
+    rows = np.arange(288)[:, None] - 60 + np.random.default_rng(0).normal(0, 6, (288, 384))
+    picture = rows.clip(0, 255).astype(np.uint8)
+    assert not picture[:30].any()
+    assert thermal.measure(picture)[0] == pytest.approx(np.median(picture), abs=4)
+
+
+@pytest.mark.parametrize(("dtype", "coldest"), [(np.uint8, 0), (np.int16, -12), (np.int64, -30)])
+def test_whole_degrees_on_a_cold_day_are_a_picture(dtype, coldest):
+    degrees = np.rint(np.interp(PICTURE, (PICTURE.min(), PICTURE.max()), (coldest, 8))).astype(dtype)
+    assert thermal.fault(degrees) is None
+    assert thermal.fault(np.zeros_like(degrees)) == "black"

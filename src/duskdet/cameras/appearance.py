@@ -67,11 +67,12 @@ def is_black_hot(pictures: Sequence[Tones], so_far: bool = False) -> bool:
     background, spots, sky = np.median([astuple(tones)[:3] for tones in pictures], axis=0)
     likenesses = [tones.likeness for tones in pictures if tones.likeness is not None]
     # Near-infrared light, too, shows dark shadows on bright ground.
-    if likenesses and np.median(likenesses) > (0.45 if so_far else 0.29):
+    several = len(pictures) >= _SEVERAL
+    if likenesses and np.median(likenesses) > (0.45 if so_far or several else 0.29):
         return False
     if so_far:
         return bool(spots < 0.5 and (background > 190 or (background > _PALE and sky > 0.5)))
-    sky_counts = bool(likenesses) or len(pictures) >= _SEVERAL
+    sky_counts = several or bool(likenesses)
     if sky_counts and background > _PALE and spots < -2 and sky > 1:
         return True
     return bool(background > _NEARLY_WHITE and spots < -1)
@@ -86,9 +87,9 @@ def has_both_polarities(pictures: Sequence[Tones]) -> bool:
 
 def may_be_swapped(pair: Pair) -> bool:
     """Colour gives the visible camera away, and depth the infrared one. Otherwise only sharpness can."""
-    if pair.visible is None or not _is_picture(pair):
+    if pair.visible is None or not palettes.is_grey(pair.visible):
         return False
-    return palettes.is_grey(pair.visible) and not thermal.fault(pair.visible)
+    return _is_picture(pair) and not thermal.fault(pair.visible)
 
 
 def are_swapped(advantages: Sequence[Array | None]) -> bool:

@@ -1,7 +1,6 @@
 """The set-up of pairs that come one at a time, from cameras that may or may not be those of the last."""
 
 import threading
-from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,19 +21,27 @@ _BETTER_BY = 1.5
 
 @dataclass
 class _Cameras:
-    """What is known about pairs of one pair of sizes."""
+    """What is known about the pairs of one pair of sizes."""
 
     rigs: list[Array | None]
     """The last used comes first. None stands for images that share their pixels."""
-    doubtful: deque[Evidence] = field(default_factory=lambda: deque(maxlen=_POOLED))
-    doubts_in_a_row: int = 0
+    is_new: bool = True
+    doubts: int = 0
+    """The pairs in a row that did not bear out the first rig."""
+    doubtful: list[Evidence] = field(default_factory=list)
+    """The last few of them."""
     patience: int = 1
-    """The doubts in a row that are worth a full search. It grows with each that finds nothing new."""
+    """The doubts that are worth a full search. It grows with each search, so that dark scenes stay cheap."""
     grey_pairs: list[Evidence] = field(default_factory=list)
 
     def prefer(self, rig: Array | None) -> None:
         others = [known for known in self.rigs if known is not rig]
-        self.rigs = [rig, *others[: _MAX_RIGS - 1], *(known for known in others[_MAX_RIGS - 1 :] if known is None)]
+        kept = [known for age, known in enumerate(others) if age < _MAX_RIGS - 1 or known is None]
+        self.rigs = [rig, *kept]
+        self.settle()
+
+    def settle(self) -> None:
+        self.doubts, self.doubtful = 0, []
 
 
 class SetupMemory:
@@ -59,11 +66,19 @@ class SetupMemory:
             return Setup(rigs.given(stated, sizes, source), black_hot).applied(pair)
 
         last = cameras.rigs[:1]
-        if last and spot_check.margins(pair, last)[0] >= spot_check.CONFIRMED:
-            cameras.doubts_in_a_row = 0
-        else:
-            with self._lock:
-                last = self._reconsider(pair, sizes, cameras, source)
+        confirmed = last and spot_check.margins(pair, last)[0] >= spot_check.CONFIRMED
+        with self._lock:
+            if confirmed and cameras.is_new:
+                # A symmetric scene can fool the spot check, so the first pair is put to the rule itself.
+                _adopt([Evidence.of(pair)], sizes, cameras, source, search=False)
+                last = cameras.rigs[:1]
+            elif confirmed:
+                cameras.settle()
+            elif cameras.rigs:
+                last = _reconsider(pair, sizes, cameras, source)
+            else:
+                last = _first(pair, sizes, cameras, source)
+            cameras.is_new = False
         return Setup(tuple(known for known in last if known is not None), black_hot).applied(pair)
 
     def _is_black_hot(self, pair: Pair, source: Path | str) -> bool:
@@ -83,44 +98,52 @@ class SetupMemory:
             resolver.judge(sample, None, None, encoding, source)
             cameras.grey_pairs = sample
 
-    def _reconsider(self, pair: Pair, sizes: Sizes, cameras: _Cameras, source: Path | str) -> list[Array | None]:
-        if cameras.rigs and not resolver.both_work(pair):
-            return cameras.rigs[:1]
-        if (evidence := None if cameras.rigs else Evidence.of(pair)) and not evidence.view:
-            return list(resolver.judge([], sizes, None, _GEOMETRY_ONLY, source).rigs)
-        contradicted = not cameras.rigs
-        if cameras.rigs:
-            flips = [rigs.given(name, sizes, source)[0] for name in rigs.NAMED[1:]]
-            margins = spot_check.margins(pair, [*cameras.rigs, *flips])
-            best = int(np.argmax(margins[: len(cameras.rigs)]))
-            if margins[best] > max(margins[0], 0) + _BETTER_BY:
-                cameras.prefer(cameras.rigs[best])
-                return cameras.rigs[:1]
-            flip_fits = max(margins[len(cameras.rigs) :]) > spot_check.CONFIRMED + _BETTER_BY
-            contradicted = margins[0] < spot_check.CONTRADICTED or flip_fits
 
-        if not cameras.doubts_in_a_row:
-            cameras.doubtful.clear()
-        cameras.doubts_in_a_row += 1
-        # A registered camera may have zoomed, which shows only as silence. So may any camera that is new.
-        search = cameras.doubts_in_a_row >= cameras.patience or not cameras.rigs
-        if contradicted or search or cameras.doubts_in_a_row > cameras.patience - _POOLED:
-            cameras.doubtful.append(evidence or Evidence.of(pair))
-        if contradicted or search:
-            self._judge(sizes, cameras, source, search)
+def _first(pair: Pair, sizes: Sizes, cameras: _Cameras, source: Path | str) -> list[Array | None]:
+    """The rig of images of different sizes, of which nothing is known yet."""
+    evidence = Evidence.of(pair)
+    setup = resolver.judge([evidence], sizes, None, _GEOMETRY_ONLY, source)
+    if evidence.view:
+        resolver.announce(setup, sizes, source)
+        cameras.prefer(setup.rigs[0])
+    return [setup.rigs[0]]
+
+
+def _reconsider(pair: Pair, sizes: Sizes, cameras: _Cameras, source: Path | str) -> list[Array | None]:
+    """The rig of a pair that does not bear out the last one: from the cheapest remedy to the dearest."""
+    if not resolver.both_work(pair):
+        return cameras.rigs[:1]
+    flips = [rigs.given(name, sizes, source)[0] for name in rigs.NAMED if name != rigs.ALIGNED]
+    margins = spot_check.margins(pair, [*cameras.rigs, *flips])
+    of_known, of_flips = margins[: len(cameras.rigs)], margins[len(cameras.rigs) :]
+    if max(of_known) > max(of_known[0], 0) + _BETTER_BY:
+        cameras.prefer(cameras.rigs[int(np.argmax(of_known))])
         return cameras.rigs[:1]
 
-    def _judge(self, sizes: Sizes, cameras: _Cameras, source: Path | str, search: bool) -> None:
-        try:
-            found = resolver.judge(list(cameras.doubtful), sizes, None, _GEOMETRY_ONLY, source, search=search).rigs
-        except UnregisteredError:
-            if not cameras.rigs:
-                raise
-            found = ()
-        if found and not any(known is not None and np.array_equal(known, found[0]) for known in cameras.rigs[:1]):
-            resolver.announce(Setup(found), sizes, source)
-            cameras.prefer(found[0])
-            cameras.doubts_in_a_row = 0
-        if search:
-            cameras.patience = min(cameras.patience * 3, _MAX_PATIENCE)
-            cameras.doubts_in_a_row = 0
+    contradicted = of_known[0] < spot_check.CONTRADICTED or max(of_flips) > spot_check.CONFIRMED + _BETTER_BY
+    if contradicted and _adopt([Evidence.of(pair)], sizes, cameras, source, search=False):
+        return cameras.rigs[:1]
+
+    # Another lens or a far shift shows only as silence.
+    cameras.doubts += 1
+    if cameras.doubts > cameras.patience - _POOLED:
+        cameras.doubtful.append(Evidence.of(pair))
+    if cameras.doubts >= cameras.patience:
+        _adopt(cameras.doubtful, sizes, cameras, source, search=True)
+        cameras.patience = min(3 * cameras.patience, _MAX_PATIENCE)
+        cameras.settle()
+    return cameras.rigs[:1]
+
+
+def _adopt(sample: list[Evidence], sizes: Sizes, cameras: _Cameras, source: Path | str, search: bool) -> bool:
+    """Whether these pairs show a rig. If so, it is used from now on."""
+    try:
+        setup = resolver.judge(sample, sizes, None, _GEOMETRY_ONLY, source, search=search)
+    except UnregisteredError:
+        return False
+    if not setup.rigs:
+        return False
+    if all(known is None for known in cameras.rigs):
+        resolver.announce(setup, sizes, source)
+    cameras.prefer(setup.rigs[0])
+    return True

@@ -19,8 +19,13 @@ def margins(pair: Pair, rigs: list[Array | None]) -> list[float]:
     assert pair.visible is not None and pair.infrared is not None
     width, height = pair.size
     size = _WIDTH, min(max(round(_WIDTH * height / width), 16), 4 * _WIDTH)
-    visible = _directions(cv2.cvtColor(cv2.resize(pair.visible, size), cv2.COLOR_RGB2GRAY))
-    return [_margin(visible, _directions(_infrared_under(rig, pair, size))) for rig in rigs]
+    # Green stands for grey, and is far cheaper.
+    planes = np.empty((1 + len(rigs), size[1], size[0]), np.float32)
+    planes[0] = cv2.resize(pair.visible, size, interpolation=cv2.INTER_NEAREST)[..., 1]
+    for plane, rig in zip(planes[1:], rigs, strict=True):
+        plane[:] = _infrared_under(rig, pair, size)
+    visible, *infrared = _directions(planes.reshape(len(planes), -1))
+    return [_margin(visible, each) for each in infrared]
 
 
 def _infrared_under(rig: Array | None, pair: Pair, size: tuple[int, int]) -> Array:
@@ -29,27 +34,29 @@ def _infrared_under(rig: Array | None, pair: Pair, size: tuple[int, int]) -> Arr
     if infrared.dtype not in (np.uint8, np.uint16, np.float32):
         infrared = infrared.astype(np.float32)
     if rig is None:
-        small = cv2.resize(infrared, size)
+        small = cv2.resize(infrared, size, interpolation=cv2.INTER_NEAREST)
     else:
         route = translation(-0.5, -0.5) @ stretch(pair.size, size) @ rig @ translation(0.5, 0.5)
         small = cv2.warpPerspective(infrared, route, size, borderMode=cv2.BORDER_REPLICATE)
     return np.nan_to_num(small, posinf=0, neginf=0).clip(-1e9, 1e9) if small.dtype == np.float32 else small
 
 
-def _directions(grey: Array) -> Array:
-    """Row after row: towards 1 on upright edges, towards -1 on level ones, and 0 where there is none."""
-    values = grey.astype(np.float32)
-    across: Array = cv2.absdiff(values[1:-1, 2:], values[1:-1, :-2])
-    down = cv2.absdiff(values[2:, 1:-1], values[:-2, 1:-1])
+def _directions(planes: Array) -> Array:
+    """For images that each lie in one row: towards 1 on upright edges, towards -1 on level ones, and else 0."""
+    across: Array = cv2.absdiff(planes[:, _WIDTH + 1 : 1 - _WIDTH], planes[:, _WIDTH - 1 : -1 - _WIDTH])
+    down = cv2.absdiff(planes[:, 2 * _WIDTH :], planes[:, : -2 * _WIDTH])
     strength: Array = across + down
-    strength += 2 * cv2.mean(strength)[0] + 1e-9
+    for row in strength:
+        row += 2 * cv2.mean(row[None])[0] + 1e-9
     across -= down
     across /= strength
-    return across.ravel()
+    # Where one row ends and the next begins, both cameras would show the same false edge.
+    across[:, ::_WIDTH] = across[:, _WIDTH - 1 :: _WIDTH] = 0
+    return across
 
 
 def _margin(visible: Array, infrared: Array) -> float:
-    rows = _NUDGE * (_WIDTH - 2)
+    rows = _NUDGE * _WIDTH
     middle = infrared[rows:-rows]
     still, *nudged = (
         float(visible[rows + offset : rows + offset + len(middle)] @ middle)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from duskdet.errors import InputError
+from duskdet.io.lazy import lazy
 from duskdet.types import Array
 
 COLOURS = ("red", "green", "blue")
@@ -43,24 +44,29 @@ def band_name(text: str | None) -> str | None:
 class Layout:
     names: tuple[str, ...]
 
-    @property
+    @lazy
     def colours(self) -> list[int]:
         """The bands for red, green and blue, or one grey band, or none."""
         wanted = COLOURS if set(COLOURS) <= set(self.names) else ("grey",)
         return [self.names.index(name) for name in wanted if name in self.names]
 
-    @property
+    @lazy
     def infrared(self) -> int | None:
         return next((index for index, name in enumerate(self.names) if name in INFRARED), None)
 
-    @property
+    @lazy
     def mask(self) -> int | None:
         return self.names.index("mask") if "mask" in self.names else None
+
+
+_PLAIN = {1: Layout(("grey",)), 3: Layout(COLOURS)}
 
 
 def layout_of(pixels: Array, tags: Names, stated: Sequence[str] | None, source: Path | str) -> Layout:
     """`stated` counts if it names as many bands as there are, with or without a last one that is a mask."""
     count = pixels.shape[2]
+    if count in _PLAIN and not tags and not stated:
+        return _PLAIN[count]
     if stated and len(stated) == count:
         return Layout(tuple(stated))
     if count == 1:

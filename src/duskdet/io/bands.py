@@ -1,7 +1,6 @@
 """From an image's bands, whether they came from a file or from the caller, to a visible and an infrared image."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -9,6 +8,7 @@ import numpy as np
 
 from duskdet.errors import InputError
 from duskdet.io.band_layout import Layout, Names, layout_of
+from duskdet.io.lazy import lazy
 from duskdet.ops import palettes, thermal
 from duskdet.ops.palettes import Palette
 from duskdet.ops.visible import is_reflectance, scale_reflectance, white_level
@@ -42,7 +42,7 @@ class Bands:
     pixel_m: tuple[float, float] | None = None
     """A pixel's width and height on the ground."""
 
-    @cached_property
+    @lazy
     def layout(self) -> Layout:
         if self.whole:
             return self.whole.layout
@@ -53,7 +53,7 @@ class Bands:
         """Whether it holds both cameras."""
         return self.layout.infrared is not None and bool(self.layout.colours)
 
-    @cached_property
+    @lazy
     def seen(self) -> Array | None:
         """(H, W) bool: where there is data. None for everywhere."""
         seen = self.valid
@@ -64,7 +64,7 @@ class Bands:
                 seen = opaque if seen is None else seen & opaque
         return None if seen is None or seen.all() else seen
 
-    @cached_property
+    @lazy
     def white(self) -> float:
         """The value of white in the colour bands."""
         if self.whole:
@@ -78,7 +78,7 @@ class Bands:
             raise InputError(self.source, f"most of its values lie above the stated white level, {stated:g}")
         return stated
 
-    @cached_property
+    @lazy
     def _colours(self) -> Array:
         """(H, W, 3) in the order R, G, B, or (H, W, 1) grey."""
         chosen = self.layout.colours or [self.layout.infrared or 0]
@@ -88,7 +88,7 @@ class Bands:
             return cv2.cvtColor(self.pixels, cv2.COLOR_RGBA2RGB)
         return self.pixels.take(chosen, axis=2)
 
-    @cached_property
+    @lazy
     def is_grey(self) -> bool:
         """Whether its colour bands, apart from any infrared one, show no colour."""
         if self.whole:
@@ -104,7 +104,7 @@ class Bands:
     def colourful(self) -> bool:
         return not self.is_grey
 
-    @cached_property
+    @lazy
     def palette(self) -> Palette | None:
         """Of a false-colour picture that is used as the infrared image. None if it is grey, or has better to offer."""
         if self.whole:
@@ -158,7 +158,7 @@ class Bands:
             return cv2.cvtColor(np.ascontiguousarray(colours), cv2.COLOR_RGB2GRAY)
         return colours.mean(2).astype(colours.dtype)
 
-    @cached_property
+    @lazy
     def _is_translucent_grey(self) -> bool:
         """Whether three equal bands hold the picture, and the fourth, which nothing names, only its opacity."""
         if self.whole:
@@ -180,7 +180,7 @@ class Bands:
         held = "its fourth band is a mask" if count == 4 and self.layout.mask == 3 else f"it has {count} band(s)"
         raise InputError(self.source, f"is not R, G, B and infrared: {held}; give it as the visible image")
 
-    @cached_property
+    @lazy
     def infrared_levels(self) -> tuple[float, float] | None:
         """The median and spread for the thermal rule, where `infrared()` alone would give the wrong ones."""
         if self.whole:
@@ -189,12 +189,12 @@ class Bands:
             return None
         return self.levels_of_map
 
-    @cached_property
+    @lazy
     def levels_of_map(self) -> tuple[float, float]:
         values = self.infrared()
         return thermal.measure(values, zero_is_missing=values.dtype.kind != "f")
 
-    @cached_property
+    @lazy
     def infrared_white(self) -> float | None:
         """The value of white, if the infrared band is reflected light of more than 8 bits."""
         if self.whole:

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ from duskdet.errors import InputError
 from duskdet.io.band_layout import Names, band_name
 from duskdet.io.bands import MAX_PIXELS, Bands, check_size, in_rows
 from duskdet.io.georeference import Georeference, georeference_of
+from duskdet.io.lazy import lazy
 from duskdet.types import INFERRED, Array, Encoding, Size, Window
 
 MAX_MAP_PIXELS = 100_000_000_000
@@ -74,15 +74,15 @@ class Tiff:
     def size(self) -> Size:
         return self.source.width, self.source.height
 
-    @cached_property
+    @lazy
     def georeference(self) -> Georeference | None:
         return georeference_of(self.source, self.path)
 
-    @cached_property
+    @lazy
     def pixel_m(self) -> tuple[float, float] | None:
         return self.georeference.pixel_m(self.size) if self.georeference else None
 
-    @cached_property
+    @lazy
     def orientation(self) -> int:
         from PIL import Image
 
@@ -94,11 +94,11 @@ class Tiff:
         except (OSError, SyntaxError, ValueError, TypeError, struct.error):
             return 1
 
-    @cached_property
+    @lazy
     def _white_is_zero(self) -> bool:
         return self.source.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES"
 
-    @cached_property
+    @lazy
     def _colour_table(self) -> Array | None:
         if self.source.colorinterp[0] != ColorInterp.palette:
             return None
@@ -107,7 +107,7 @@ class Tiff:
             return None
         return np.array([colours[index][:3] for index in range(len(colours))], np.uint8)
 
-    @cached_property
+    @lazy
     def _tags(self) -> Names:
         """Descriptions if there are any, since writers fill in colour tags whatever the bands hold."""
         if len(self._pages) > 1 or self._colour_table is not None:
@@ -125,7 +125,7 @@ class Tiff:
             return self._bands((0, 0, *self.size))
         return replace(self._bands(window), whole=self.sample)
 
-    @cached_property
+    @lazy
     def sample(self) -> Bands:
         """Pixels with data from all over the image, from which to infer what holds for the whole of it."""
         width, height = self.size

@@ -85,7 +85,7 @@ def _grid(rgb: Array, count: int) -> Array:
 
 
 def _chroma(rgb: Array) -> Array:
-    sample = _grid(rgb, 1000).astype(np.int16)
+    sample = _grid(rgb, 400).astype(np.int16)
     return np.abs(sample[..., 0] - sample[..., 1]) + np.abs(sample[..., 1] - sample[..., 2])
 
 

@@ -145,7 +145,10 @@ def prepare(pair: Pair, spec: ModelSpec, zoom: float = 1) -> Canvas:
         stack = cv2.cvtColor(placed["visible"], cv2.COLOR_RGB2RGBA)
     else:
         stack = np.zeros((size[1], size[0], 4), np.uint8)
-    stack[..., 3] = placed.get("infrared", 0)
+    if "infrared" in placed:
+        cv2.mixChannels([placed["infrared"]], [stack], [0, 3])
+    else:
+        stack[..., 3] = 0
     return Canvas(stack, extent, faults)
 
 

@@ -41,6 +41,8 @@ def put_bands(path, planes, tags=None, descriptions=None):
         ([HEAT, RED, GREEN, BLUE], {"tags": "undefined red green blue"}),
         ([RED, GREEN, BLUE, HEAT, OPAQUE], {"tags": "red green blue undefined alpha"}),
         ([RED, GREEN, BLUE, HEAT, OPAQUE], {}),
+        ([RED, GREEN, BLUE, HEAT, OPAQUE], {"tags": "red green blue alpha undefined"}),
+        ([RED, GREEN, BLUE, OPAQUE, HEAT], {"tags": "red green blue alpha undefined"}),
         ([BLUE, GREEN, RED, HEAT], {"tags": "red green blue alpha", "descriptions": "Blue,Green,Red,NIR"}),
         ([BLUE, GREEN, RED, OTHER, HEAT], {"descriptions": "Blue-475,Green-560,Red-668,Red edge-717,NIR-842"}),
         ([RED, GREEN, BLUE, HEAT, OTHER, OPAQUE], {"descriptions": "Red,Green,Blue,NIR,RedEdge,"}),

@@ -74,7 +74,7 @@ def test_16_bit_rgba_on_another_grid_gives_its_grey_values(tmp_path, window):
     counts = cv2.resize(PAIR.infrared, (192, 144), interpolation=cv2.INTER_AREA).astype(np.uint16) * 5 + 7000
     alpha = np.full_like(counts, 65535)
     alpha[:40] = 0
-    coarse = UTM | {"transform": UTM["transform"] * rasterio.Affine.scale(2)}
+    coarse = UTM | {"transform": from_origin(400_000, 3_750_000, 1.2, 1.2)}
     infrared = put_tiff(tmp_path / "b.tif", np.dstack([counts] * 3 + [alpha]), photometric="RGB", alpha="YES", **coarse)
     read = read_pair(PairFiles("a", put_tiff(tmp_path / "a.tif", PAIR.visible, **UTM), infrared, window=window))
     left, top, right, bottom = window or (0, 0, 384, 288)
@@ -88,9 +88,9 @@ def test_a_map_with_data_in_a_few_small_patches(tmp_path, gain):
     layout = {"tiled": True, "sparse_ok": True, "dtype": gain.dtype, **UTM}
     with rasterio.open(path := tmp_path / "a.tif", "w", "GTiff", 4200, 4200, 4, **layout) as file:
         for corner in (5, 4080):
-            file.write((FOUR[-90:, :90] * gain).transpose(2, 0, 1), window=Window(corner, corner, 90, 90))
+            file.write((FOUR[60:150, :90] * gain).transpose(2, 0, 1), window=Window(corner, corner, 90, 90))
     first, empty, *_ = (prepare(read_pair(unit), SPEC).pixels for unit in only_item(stacked=path).units())
-    assert np.array_equal(first[5:95, 5:95], FOUR[-90:, :90])
+    assert np.array_equal(first[5:95, 5:95], FOUR[60:150, :90])
     assert not empty.any()
 
 
@@ -98,7 +98,7 @@ def test_a_map_with_data_in_a_few_small_patches(tmp_path, gain):
 @pytest.mark.parametrize("rig", ["aligned", "mirrored"])
 def test_a_stated_rig_places_the_infrared_map_and_keeps_the_coordinates(tmp_path, monkeypatch, rig, by_window):
     monkeypatch.setattr(pairs, "WHOLE_PIXELS", 1000 if by_window else 10**6)
-    misplaced = UTM | {"transform": UTM["transform"] * rasterio.Affine.translation(30, 0)}
+    misplaced = UTM | {"transform": from_origin(400_018, 3_750_000, 0.6, 0.6)}
     infrared = put_tiff(tmp_path / "b.tif", PAIR.infrared[:, :: 1 if rig == "aligned" else -1], **misplaced)
     item = only_item(put_tiff(tmp_path / "a.tif", PAIR.visible, **UTM), infrared, rig=rig)
     assert item.georeference.transform == UTM["transform"]
@@ -117,16 +117,16 @@ def test_a_map_keeps_its_coordinates_beside_a_plain_infrared_picture(tmp_path):
 
 def control_points(bent=0):
     corners = [(0, 0), (384, 0), (0, 288), (384, 288)]
-    points = [GroundControlPoint(y, x, *(UTM["transform"] * (x, y))) for x, y in corners]
+    points = [GroundControlPoint(y, x, 400_000 + 0.6 * x, 3_750_000 - 0.6 * y) for x, y in corners]
     points[0].x += bent
     return {"gcps": points, "crs": UTM["crs"]}
 
 
-def test_control_points_place_a_map_or_say_why_not(tmp_path):
+def test_control_points_place_a_map_or_say_why_not(tmp_path, caplog):
     item = only_item(stacked=put_tiff(tmp_path / "a.tif", FOUR, **control_points()))
     assert item.georeference.transform.almost_equals(UTM["transform"], 1e-5)
-    _, (error,) = gather(SPEC, None, None, put_tiff(tmp_path / "b.tif", FOUR, **control_points(bent=40)), None)
-    assert "b.tif: its control points are up to" in error
+    assert only_item(stacked=put_tiff(tmp_path / "b.tif", FOUR, **control_points(bent=40))).georeference is None
+    assert caplog.text.count("b.tif: its control points are up to") == 1
 
 
 def test_maps_across_the_antimeridian(tmp_path):

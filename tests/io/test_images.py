@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from support import noise, put, put_tiff
+from support import noise, put, put_tiff, stacked
 
 from duskdet.cameras.pairs import as_pair
 from duskdet.datasets.scenes import scene
@@ -35,13 +35,13 @@ def test_every_band_layout_gives_the_same_four_bands(tmp_path, options):
         cv2.imwritemulti(str(path), list(FOUR.transpose(2, 0, 1).copy()))
     else:
         put_tiff(path, FOUR, **options)
-    assert np.array_equal(np.dstack(images.read(path).stacked()), FOUR)
+    assert np.array_equal(stacked(as_pair(None, None, path)), FOUR)
 
 
 def test_a_real_mask_is_not_infrared(tmp_path):
     path = put_tiff(tmp_path / "a.tif", np.dstack([FOUR[..., :3], (FOUR[..., 3] > 99) * np.uint8(255)]))
     with pytest.raises(InputError, match="fourth band is a mask"):
-        images.read(path).stacked()
+        as_pair(None, None, path)
     assert np.array_equal(images.read(path).visible(), FOUR[..., :3] * (FOUR[..., 3:] > 99))
 
 

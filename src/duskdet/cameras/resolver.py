@@ -228,7 +228,7 @@ def _read(files: PairFiles) -> tuple[Evidence, float] | None:
                 if pairs.is_large(opened):
                     return None
         bands = pairs.read_bands(files.visible, files.infrared, files.stacked, files.encoding)
-        colours = bands.get("visible") or bands.get("stacked")
+        colours = bands["stacked"].as_stacked if files.stacked else bands.get("visible")
         white = colours.white if colours else 0
         # The bands of one file come from one instrument, and a map's infrared band holds measurements.
         if not files.infrared or bands["infrared"].pixel_m:
@@ -248,11 +248,14 @@ def _maps_among(members: Sequence[PairFiles]) -> list[PairFiles]:
     """Those whose coordinates lay the cameras over each other, or that are read by window."""
 
     def is_map(files: PairFiles) -> bool:
-        with suppress(InputError):
-            if opened := pairs.open_map(files):
-                opened.close()
-                return True
-        return False
+        try:
+            opened = pairs.open_map(files)
+        except InputError:
+            # Maps that cannot be laid over each other are no pictures to register. Reading them will say why.
+            return True
+        if opened:
+            opened.close()
+        return opened is not None
 
     if not any(map(is_map, evenly_spaced(members, SAMPLES))):
         return []
@@ -263,8 +266,8 @@ def _with_stated_rig(files: PairFiles, rig: Rig | str | None) -> PairFiles | Inp
     """A stated rig takes the place of the infrared map's coordinates. Those of the visible map still hold."""
     if rig is None or not (files.visible and files.infrared):
         return files
-    sizes = images.displayed_size(files.visible), images.displayed_size(files.infrared)
     try:
+        sizes = images.displayed_size(files.visible), images.displayed_size(files.infrared)
         return replace(files, rigs=rigs.given(rig, sizes, files.path) or (np.eye(3),))
     except InputError as error:
         return error

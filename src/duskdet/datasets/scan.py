@@ -21,7 +21,7 @@ from duskdet.ops import thermal
 from duskdet.ops.sampling import evenly_spaced
 from duskdet.progress import counted
 from duskdet.spec import ThermalRule
-from duskdet.types import CAMERAS, INFERRED, Camera, Encoding, Pair, PairFiles, Size, Window, size_of
+from duskdet.types import CAMERAS, INFERRED, Array, Camera, Encoding, Pair, PairFiles, Size, Window, size_of
 
 THUMBNAIL = (24, 18)
 _CACHE_NAME = "scan-2.sqlite"
@@ -81,9 +81,15 @@ def _sample_of(path: Path, encoding: Encoding) -> Bands:
 
 
 def _role(bands: Bands) -> str:
-    if bands.has_infrared_band:
+    if bands.has_infrared_band or (bands.as_stacked.has_infrared_band and _has_detail(bands.pixels[..., 3])):
         return "stacked"
     return "visible" if _is_colour(bands) and not bands.encoding.palette else "infrared"
+
+
+def _has_detail(band: Array) -> bool:
+    """Opacity is even, or fades smoothly. A camera's picture does neither."""
+    bends = np.abs(np.diff(band[::4].astype(np.float32), n=2, axis=1))
+    return bool(np.count_nonzero(bends > (1 if band.dtype.kind in "iu" else 1e-4)) > 0.1 * bends.size)
 
 
 def _is_colour(bands: Bands) -> bool:
@@ -181,6 +187,8 @@ def _read(files: PairFiles) -> PairInfo:
 
 def _inferred(pair: Pair, bands: dict[str, Bands]) -> dict[str, str]:
     found: dict[str, str] = {}
+    if "stacked" in bands:
+        bands = {"stacked": bands["stacked"].as_stacked}
     for each in bands.values():
         names = each.layout.names
         if len(names) > 3 or names == ("blue", "green", "red"):

@@ -62,7 +62,7 @@ class Layout:
 _PLAIN = {1: Layout(("grey",)), 3: Layout(COLOURS)}
 
 
-def layout_of(pixels: Array, tags: Names, stated: Sequence[str] | None, source: Path | str) -> Layout:
+def layout_of(pixels: Array, tags: Names, stated: Sequence[str] | None, source: Path | str, is_stacked: bool) -> Layout:
     """`stated` counts if it names as many bands as there are, with or without a last one that is a mask."""
     count = pixels.shape[2]
     if count in _PLAIN and not tags and not stated:
@@ -72,8 +72,13 @@ def layout_of(pixels: Array, tags: Names, stated: Sequence[str] | None, source: 
     if count == 1:
         return Layout((tags[0],) if tags and tags[0] in ("nir", "thermal") else ("grey",))
     names = list(tags) or [None] * count
-    # Writers tag a fourth band as alpha whatever it holds, so only the pixels or a description can say that it is.
-    if count != 3 and names[-1] is None and (count == 2 or _is_mask(pixels[..., -1])):
+    # Writers tag a band as alpha whatever it holds, so only the pixels or a description can say that it is one.
+    for index in range(count - 1, 2, -1):
+        if names[index] is None and "mask" not in names and _is_mask(pixels[..., index]):
+            names[index] = "mask"
+    if count == 2 and names[1] is None:
+        names[1] = "mask"
+    if count == 4 and names[-1] is None and not is_stacked and _is_grey(pixels):
         names[-1] = "mask"
     if stated and len(stated) == count - 1 and names[-1] == "mask":
         return Layout((*stated, "mask"))
@@ -101,6 +106,12 @@ def _advice(names: Names) -> str:
         f"Its bands are {known}. Name them with --bands, or `bands` in the YAML file: "
         f"{', '.join(COLOURS)}, one of nir and thermal, and {UNUSED} for each other"
     )
+
+
+def _is_grey(pixels: Array) -> bool:
+    """Whether the first three bands are one picture. A fourth beside them is then its opacity, however it varies."""
+    first, second, third = np.nan_to_num(pixels[::8, ::8, :3]).transpose(2, 0, 1)
+    return bool(first.any() and np.array_equal(first, second) and np.array_equal(second, third))
 
 
 def _is_mask(band: Array) -> bool:

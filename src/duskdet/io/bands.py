@@ -1,6 +1,6 @@
 """From an image's bands, whether they came from a file or from the caller, to a visible and an infrared image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -41,12 +41,18 @@ class Bands:
     """A sample of the map that this is a window of. What is inferred from it holds for every window."""
     pixel_m: tuple[float, float] | None = None
     """A pixel's width and height on the ground."""
+    is_stacked: bool = False
+    """Whether the user says that it holds both cameras."""
+
+    @lazy
+    def as_stacked(self) -> "Bands":
+        return self if self.is_stacked else replace(self, is_stacked=True, whole=self.whole and self.whole.as_stacked)
 
     @lazy
     def layout(self) -> Layout:
         if self.whole:
             return self.whole.layout
-        return layout_of(self.pixels, self.tags, self.encoding.bands, self.source)
+        return layout_of(self.pixels, self.tags, self.encoding.bands, self.source, self.is_stacked)
 
     @property
     def has_infrared_band(self) -> bool:
@@ -147,7 +153,7 @@ class Bands:
         return np.where(self.seen, values.astype(np.float32), np.float32("nan"))
 
     def _infrared_as_stored(self) -> Array:
-        if self.layout.infrared is not None and not self._is_translucent_grey:
+        if self.layout.infrared is not None:
             return self.pixels[..., self.layout.infrared]
         if self.palette:
             return self.palette.undo(self.visible())
@@ -157,28 +163,6 @@ class Bands:
         if colours.dtype == np.uint8:
             return cv2.cvtColor(np.ascontiguousarray(colours), cv2.COLOR_RGB2GRAY)
         return colours.mean(2).astype(colours.dtype)
-
-    @lazy
-    def _is_translucent_grey(self) -> bool:
-        """Whether three equal bands hold the picture, and the fourth, which nothing names, only its opacity."""
-        if self.whole:
-            return self.whole._is_translucent_grey
-        if self.layout.names != ("red", "green", "blue", "infrared") or self.encoding.bands or not self.is_grey:
-            return False
-        # A grey visible picture with a real fourth band has detail in both. Opacity is even, or fades smoothly.
-        grey, fourth = (self.pixels[::4, :, band].astype(np.float32) for band in (0, 3))
-        return bool(_detail(fourth) < 0.5 * _detail(grey))
-
-    def stacked(self) -> tuple[Array, Array]:
-        self.check_stacked()
-        return self.visible(), self.infrared()
-
-    def check_stacked(self) -> None:
-        if self.has_infrared_band:
-            return
-        count = self.pixels.shape[2]
-        held = "its fourth band is a mask" if count == 4 and self.layout.mask == 3 else f"it has {count} band(s)"
-        raise InputError(self.source, f"is not R, G, B and infrared: {held}; give it as the visible image")
 
     @lazy
     def infrared_levels(self) -> tuple[float, float] | None:
@@ -213,8 +197,11 @@ class Bands:
 def pair_of(visible: Bands | None, infrared: Bands | None, stacked: Bands | None = None, id: str = "") -> Pair:
     """The pair in these two images, or in the stacked one."""
     if stacked:
-        stacked.check_stacked()
-        visible = infrared = stacked
+        visible = infrared = stacked = stacked.as_stacked
+        if not stacked.has_infrared_band:
+            names = ", ".join(stacked.layout.names)
+            held = "its fourth band is a mask" if stacked.layout.mask == 3 else f"its bands are {names}"
+            raise InputError(stacked.source, f"is not R, G, B and infrared: {held}; give it as the visible image")
     given = [bands for bands in (visible, infrared) if bands]
     first = given[0]
     if (stated := first.encoding.bands) and not any(bands.layout.names[: len(stated)] == stated for bands in given):
@@ -236,12 +223,6 @@ def pair_of(visible: Bands | None, infrared: Bands | None, stacked: Bands | None
 def inverted(infrared: Array) -> Array:
     """Black-hot to white-hot."""
     return np.invert(infrared) if infrared.dtype.kind == "u" else -infrared
-
-
-def _detail(plane: Array) -> float:
-    """The share of the pixels at which the slope changes."""
-    bends = np.abs(np.diff(plane, n=2, axis=1))
-    return np.count_nonzero(bends > 1 if np.nanmax(plane) > 2 else bends > 1e-3) / max(bends.size, 1)
 
 
 def in_rows(pixels: Array, width: int = 96) -> Array:

@@ -1,19 +1,21 @@
 """Where a raster's pixels lie: in a map's coordinates, on the earth, and how large they are."""
 
+import logging
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rasterio import Affine, warp
 
-from duskdet.errors import InputError
 from duskdet.ops import boxes
 from duskdet.types import Array, Size
 
 WGS84 = "OGC:CRS84"
 _METRES_PER_DEGREE = 111_195
 _MAX_CONTROL_POINT_ERROR_PX = 3
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,14 @@ class Georeference:
         """Whether it has longitudes and latitudes. A site's local grid has none."""
         return bool(self.crs and (self.crs.is_geographic or self.crs.is_projected))
 
+    @property
+    def matrix(self) -> Array:
+        """`transform` as 3x3."""
+        return np.reshape(tuple(self.transform), (3, 3))
+
     def to_map(self, points: Array) -> Array:
         """(N, 2) pixels to the map's own coordinates."""
-        return boxes.project(points.astype(np.float64), np.reshape(tuple(self.transform), (3, 3)))
+        return boxes.project(points.astype(np.float64), self.matrix)
 
     def to_lonlat(self, points: Array) -> Array:
         """(..., 2) pixels to WGS 84 longitude and latitude."""
@@ -85,10 +92,16 @@ def georeference_of(raster: Any, path: Path) -> Georeference | None:
     if crs and crs.is_geographic:
         places[:, 0] = _near(places[:, 0], places[0, 0])
     fit, _, rank, _ = np.linalg.lstsq(pixels, places)
-    advice = "resample it onto a grid first, for instance with gdalwarp"
     if rank < 3 or np.linalg.matrix_rank(fit[:2]) < 2:
-        raise InputError(path, "its control points do not place it: at least three must lie out of line")
+        _warn_once(path, "its control points lie in one line")
+        return None
     error = np.linalg.norm((pixels @ fit - places) @ np.linalg.inv(fit[:2]), axis=1).max()
     if error > _MAX_CONTROL_POINT_ERROR_PX:
-        raise InputError(path, f"its control points are up to {error:.0f} px off any regular grid; {advice}")
+        _warn_once(path, f"its control points are up to {error:.0f} px off any regular grid")
+        return None
     return Georeference(crs or None, Affine(*fit.T.ravel()))
+
+
+@lru_cache(maxsize=256)
+def _warn_once(path: Path, cause: str) -> None:
+    log.warning("%s: %s, so it counts as not georeferenced; gdalwarp can resample it onto a grid", path, cause)

@@ -14,10 +14,11 @@ from duskdet.io.georeference import WGS84 as WGS84
 from duskdet.io.georeference import Georeference as Georeference
 from duskdet.io.tiff import Tiff
 from duskdet.ops import boxes
+from duskdet.ops.preprocess import translation
 from duskdet.types import Array, Pair, PairFiles, Window
 
-_NORTH_UP = Affine.scale(0.5, -0.5)
-"""A grid that rasterio cannot mistake for the lack of one."""
+_ANY_GRID = np.array([[0.37, 0, 1234], [0, -0.37, 5678], [0, 0, 1]])
+"""One that rasterio cannot mistake for the lack of a grid, as it would the identity."""
 _ANY_PLANE = "EPSG:3857"
 """GDAL resamples only between named systems. For two grids in the same plane, any will do."""
 
@@ -125,18 +126,20 @@ class Map:
         assert self._second
         ours, theirs = self.georeference, self._second.georeference
         if self.by_coordinates and ours and theirs and ours.on_earth and theirs.on_earth and ours.crs != theirs.crs:
-            source_crs, source, target_crs, target = theirs.crs, theirs.transform, ours.crs, ours.transform
+            source_crs, source, target_crs, target = theirs.crs, theirs.matrix, ours.crs, ours.matrix
         else:
             lattice = _lattice(window)
-            known = np.column_stack([lattice, np.ones(len(lattice))])
-            to_infrared = np.linalg.lstsq(known, self._infrared_pixels(lattice))[0]
+            ones = np.ones((len(lattice), 1))
+            theirs_to_ours = np.linalg.lstsq(
+                np.hstack([self._infrared_pixels(lattice), ones]), np.hstack([lattice, ones])
+            )
             source_crs = target_crs = _ANY_PLANE
-            source, target = _NORTH_UP * ~Affine(*to_infrared.T.ravel()), _NORTH_UP
+            source, target = _ANY_GRID @ theirs_to_ours[0].T, _ANY_GRID
         return {
             "src_crs": source_crs,
-            "src_transform": source * Affine.translation(*needed[:2]),
+            "src_transform": Affine(*(source @ translation(*needed[:2]))[:2].ravel()),
             "dst_crs": target_crs,
-            "dst_transform": target * Affine.translation(*window[:2]),
+            "dst_transform": Affine(*(target @ translation(*window[:2]))[:2].ravel()),
         }
 
 

@@ -114,9 +114,7 @@ class Tiff:
             return ()
         described = [band_name(text) for text in self.source.descriptions]
         tagged = [band_name(meaning.name) for meaning in self.source.colorinterp]
-        if self._count == 4 and tagged[3] == "mask":
-            tagged[3] = None
-        usable = [None if tag == "grey" or tag in described else tag for tag in tagged]
+        usable = [None if tag in ("grey", "mask") or tag in described else tag for tag in tagged]
         return [description or tag for description, tag in zip(described, usable, strict=True)]
 
     def read(self, window: Window | None = None) -> Bands:
@@ -130,11 +128,13 @@ class Tiff:
         """Pixels with data from all over the image, from which to infer what holds for the whole of it."""
         width, height = self.size
         across, down = min(_PATCH_SIDE, width), min(_PATCH_SIDE, height)
+        is_small = width * height <= (_PATCHES_ACROSS * _PATCH_SIDE) ** 2
         lefts = np.linspace(0, width - across, _PATCHES_ACROSS + 2).astype(int)[1:-1]
         tops = np.linspace(0, height - down, _PATCHES_ACROSS + 2).astype(int)[1:-1]
-        patches = [self._bands((left, top, left + across, top + down)) for top in tops for left in lefts]
+        windows = [(left, top, left + across, top + down) for top in tops for left in lefts]
+        patches = [self._bands(window) for window in ([(0, 0, width, height)] if is_small else windows)]
         parts = [part for patch in patches if len(part := _with_data(patch))]
-        if len(parts) < _MIN_PATCHES:
+        if len(parts) < _MIN_PATCHES and not is_small:
             parts += self._from_rows()
         if not parts:
             return patches[0]

@@ -153,7 +153,7 @@ def prepare(pair: Pair, spec: ModelSpec, zoom: float = 1) -> Canvas:
 
 
 def _infrared_bytes(infrared: Array, pair: Pair, rule: ThermalRule) -> Array:
-    if getattr(rule, "scale_reflectance", False) and pair.infrared_white:
+    if rule.scale_reflectance and pair.infrared_white:
         return scale_reflectance(infrared, pair.infrared_white)
     return thermal.scale_infrared(infrared, rule, pair.infrared_levels)
 

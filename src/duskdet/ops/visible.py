@@ -1,5 +1,6 @@
 """Reflected light of any depth, visible or near-infrared, to 8 bits."""
 
+import cv2
 import numpy as np
 
 from duskdet.types import Array
@@ -40,6 +41,8 @@ def scale_reflectance(pixels: Array, white: float) -> Array:
     """Linearly from 0 to `white`. No data becomes 0."""
     if pixels.dtype == np.uint8:
         return pixels
+    if pixels.dtype == np.uint16:
+        return cv2.convertScaleAbs(pixels, alpha=255 / white).reshape(pixels.shape)
     scaled = np.nan_to_num(pixels.astype(np.float32), posinf=0).clip(0, white) * (255 / white)
     return (scaled + 0.5).astype(np.uint8)
 

@@ -22,7 +22,9 @@ MOUNTINGS = {"aligned": (1, 1), "mirrored": (-1, 1), "upside-down": (1, -1), "ro
 _ESTIMATE_FROM = 8
 _SHIFT_WITHIN = 0.008
 """Of the width. A homography that is this near to a plain shift differs from it by parallax and noise."""
-_CLEAR_PEAK, _CLEAR_LEAD = 6, 1.3
+_CLEAR_PEAK, _CERTAIN_PEAK = 6, 13
+"""Z-scores of a correlation. The symmetry of a street can bring about the first, but not the second."""
+_CLEAR_LEAD = 1.3
 
 
 def same_view(mounting: str, visible: Size, infrared: Size) -> Array:
@@ -63,12 +65,8 @@ def _explain(views: Sequence[View], search: bool, needed: bool) -> Array:
     sizes = views[0].visible_size, views[0].infrared_size
     if min(*sizes[0], *sizes[1]) < 32 or not all(0.2 <= height / width <= 5 for width, height in sizes):
         raise UnsureError("the images are too small or too narrow to register")
-    shifts = [registration.best_shift(views, same_view(mounting, *sizes)) for mounting in MOUNTINGS]
-    # Streets and horizons are nearly symmetric, so a flip must beat the others clearly.
-    best, second = sorted(shifts, key=lambda shift: -shift.confidence)[:2]
-    flipped = best.confidence >= max(_CLEAR_PEAK, _CLEAR_LEAD * second.confidence)
-    shift = best if flipped else shifts[0]
-    unshifted = same_view(list(MOUNTINGS)[shifts.index(shift)], *sizes)
+    mounting, shift = _best_mounting(views)
+    unshifted = same_view(mounting, *sizes)
     near = registration.distance(unshifted, shift.homography, *sizes) < ALIGNED_WITHIN
     if near and _aligned(views, unshifted):
         return unshifted
@@ -80,6 +78,20 @@ def _explain(views: Sequence[View], search: bool, needed: bool) -> Array:
     if not search:
         raise UnsureError("no shift or flip aligns them")
     return simplified(estimate(views, persist=needed).homography, *sizes)
+
+
+def _best_mounting(views: Sequence[View]) -> tuple[str, Estimate]:
+    """Which way round the infrared image fits, and its best shift."""
+    sizes = views[0].visible_size, views[0].infrared_size
+    shifts = {}
+    for mounting in MOUNTINGS:
+        shifts[mounting] = registration.best_shift(views, same_view(mounting, *sizes))
+        if shifts["aligned"].confidence >= _CERTAIN_PEAK:
+            return "aligned", shifts["aligned"]
+    # Streets and horizons are nearly symmetric, so a flip must beat the others clearly.
+    best, second = sorted(shifts, key=lambda mounting: -shifts[mounting].confidence)[:2]
+    is_clear = shifts[best].confidence >= max(_CLEAR_PEAK, _CLEAR_LEAD * shifts[second].confidence)
+    return (best, shifts[best]) if is_clear else ("aligned", shifts["aligned"])
 
 
 def simplified(rig: Array, visible: Size, infrared: Size) -> Array:

@@ -29,7 +29,7 @@ class Tones:
     sky: float
     """How much brighter the top is than the bottom, in standard deviations. The sky is cold."""
     likeness: float | None
-    """The correlation with the visible picture, if there is one. It is high for near-infrared light."""
+    """The correlation with the visible picture, if there is one and this one is pale. It is high for near-infrared light."""
 
     @classmethod
     def of(cls, pair: Pair) -> "Tones | None":
@@ -41,14 +41,14 @@ class Tones:
         spots = _standardised(grey.astype(np.float32) - cv2.medianBlur(grey, 15))
         rows = _standardised(grey).mean(1)
         likeness = None
-        if pair.visible is not None:
+        if pair.visible is not None and may_be_black_hot(pair):
             visible = cv2.cvtColor(resize(_content(pair, pair.visible), _GRID), cv2.COLOR_RGB2GRAY)
             likeness = float((_local_contrast(grey) * _local_contrast(visible)).mean())
         sky = rows[:40].mean() - rows[-40:].mean()
         return cls(float(np.median(grey)), float((spots * spots * spots).mean()), float(sky), likeness)
 
     def inverted(self) -> "Tones":
-        return Tones(255 - self.background, -self.spots, -self.sky, self.likeness and -self.likeness)
+        return Tones(255 - self.background, -self.spots, -self.sky, None)
 
 
 def may_be_black_hot(pair: Pair) -> bool:

@@ -26,7 +26,7 @@ class View:
     visible_size: Size
     """At full size, like `infrared_size`: homographies always map full-size pixels."""
     infrared_size: Size
-    _fields: dict[int, Array] = field(default_factory=dict)
+    _fields: dict[object, Array] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, pair: Pair) -> "View":
@@ -54,10 +54,17 @@ class View:
 
     def infrared_field(self, homography: Array, width: int) -> Array:
         """The infrared edges, laid over the visible ones."""
+        key = homography.tobytes(), width
+        if key in self._fields:
+            return self._fields[key]
         size = self.grid(width)
         route = stretch(self.visible_size, size) @ homography @ stretch(size_of(self.infrared), self.infrared_size)
         seen = warp(np.full_like(self.infrared, 255), route, size) == 255
-        return edge_field(warp(self.infrared, route, size), seen.astype(np.uint8))
+        edges = edge_field(warp(self.infrared, route, size), seen.astype(np.uint8))
+        # Only the coarse ones are asked for again.
+        if width == COARSE_WIDTH:
+            self._fields[key] = edges
+        return edges
 
 
 def reorientation(orientation: int, size: Size) -> Array:

@@ -41,7 +41,7 @@ class PairInfo:
     ground_m: float | None = None
     is_map: bool = False
     is_colour: bool = False
-    """Whether the first file is a colour photograph, whatever camera it was taken for."""
+    """Of a file without a partner: whether it is a colour photograph, whatever camera it was taken for."""
     notices: list[tuple[str, int, str]] = field(default_factory=list)
     """Severity, the file's index among the pair's paths, and the cause."""
     inferred: dict[str, str] = field(default_factory=dict)
@@ -173,7 +173,8 @@ def _read(files: PairFiles) -> PairInfo:
         return info
     info.digest, info.infrared_digest = digests[0], "".join(digests[1:])
     info.content, info.ground_m, info.inferred = pair.content, pair.ground_m, _inferred(pair, bands)
-    info.is_colour = _is_colour(bands.get("stacked") or bands.get("visible") or bands["infrared"])
+    if len(bands) == 1 and not files.stacked:
+        info.is_colour = _is_colour(*bands.values())
     for camera in CAMERAS:
         if (pixels := getattr(pair, camera)) is None:
             continue

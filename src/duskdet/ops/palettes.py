@@ -104,7 +104,8 @@ def is_well_known(rgb: Array) -> bool:
     """Whether it is vivid and in one of the commonest palettes. A street under sodium lamps can pass for less."""
     if not is_vivid(rgb):
         return False
-    return _best_known(_OPENCV, *_distinct(_weighted(_away_from_edges(rgb, 300)), cell=3)) is not None
+    colours = _weighted(_away_from_edges(rgb, 100))
+    return any(_named(name).misfit(colours).mean() <= _TOLERANCE / 2 for name in _OPENCV)
 
 
 def identify(rgb: Array, stated: str | None = None) -> Palette | None:

@@ -13,14 +13,14 @@ from duskdet.errors import InputError, UsageError
 from duskdet.io import images
 from duskdet.ops import thermal
 from duskdet.ops.preprocess import prepare
-from duskdet.spec import Dusk, ModelSpec, ThermalRule
+from duskdet.spec import Architecture, ModelSpec, ThermalRule
 from duskdet.types import PairFiles
 
 PAIR, _ = scene(0, (192, 160))
 FOUR = stacked(PAIR)
 RED, GREEN, BLUE, HEAT = FOUR.transpose(2, 0, 1)
 OTHER, OPAQUE = 255 - GREEN, np.full_like(RED, 255)
-SPEC = ModelSpec(name="any", architecture=Dusk(), classes=("a",))
+SPEC = ModelSpec(name="any", architecture=Architecture(family="dusk"), classes=("a",))
 MAP_SPEC = SPEC.replace(thermal=ThermalRule(keep_8bit=True, scale_reflectance=True))
 
 

@@ -13,13 +13,13 @@ from duskdet.datasets.scenes import scene
 from duskdet.errors import InputError
 from duskdet.inference.sources import gather
 from duskdet.ops.preprocess import prepare
-from duskdet.spec import Dusk, ModelSpec, ThermalRule
+from duskdet.spec import Architecture, ModelSpec, ThermalRule
 from duskdet.types import PairFiles
 
 PAIR, _ = scene(0)
 FOUR = stacked(PAIR)
 RULE = ThermalRule(keep_8bit=True, scale_reflectance=True)
-SPEC = ModelSpec(name="any", architecture=Dusk(), classes=("a",), ground_m=0.6, thermal=RULE)
+SPEC = ModelSpec(name="any", architecture=Architecture(family="dusk"), classes=("a",), ground_m=0.6, thermal=RULE)
 LOCAL = 'LOCAL_CS["site",UNIT["{}",{}],AXIS["Easting",EAST],AXIS["Northing",NORTH]]'
 DEGREE = 111_195
 

@@ -29,7 +29,7 @@ class Tones:
     sky: float
     """How much brighter the top is than the bottom, in standard deviations. The sky is cold."""
     likeness: float | None
-    """The correlation with the visible picture, if there is one and this one is pale. It is high for near-infrared light."""
+    """The correlation of a pale picture with the visible one, if any. It is high for near-infrared light."""
 
     @classmethod
     def of(cls, pair: Pair) -> "Tones | None":

@@ -11,7 +11,7 @@ from common import DUSKDET, PEER, WORK, for_the_peer, fresh, linked_folder, peer
 
 import duskdet
 from duskdet.cameras.pairs import as_pair
-from duskdet.tracking import video
+from duskdet.tracking.encoding import VideoWriter
 
 RUNTIMES = {"onnx": ("onnxruntime", "float32"), "openvino": ("auto", "bfloat16"), "openvino-int8": ("openvino", "int8")}
 """The peer's, and ours in the same precision."""
@@ -85,7 +85,7 @@ def track():
     for frames in (1000, 10_000):
         clip = fresh("clip")
         for camera in ("visible", "infrared"):
-            with video.writing(clip / f"{camera}.mp4", 30) as writer:
+            with VideoWriter(clip / f"{camera}.mp4", 30) as writer:
                 for index in range(frames):
                     pixels = getattr(pairs[abs(index % 38 - 19)], camera)
                     writer.add(pixels if pixels.ndim == 3 else np.dstack([pixels] * 3))

@@ -1,97 +1,81 @@
-"""`track` and `track_stream`."""
+"""`track`, `track_stream` and `track_events`."""
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 from duskdet.api.load import DEFAULT_MODEL, Model, as_detector
-from duskdet.cameras import pairing, pairs, rigs
 from duskdet.cameras.rigs import RigLike
-from duskdet.errors import InputError, UsageError
-from duskdet.io import files
-from duskdet.machine import ordered_map
-from duskdet.ops.sampling import evenly_spaced
+from duskdet.errors import UsageError
 from duskdet.progress import counted
-from duskdet.results import drawing, writers
-from duskdet.results.writers import Result
-from duskdet.tracking import streams, video
-from duskdet.types import CAMERAS, Camera, Detections, Pair, PairFiles
+from duskdet.tracking import settings
+from duskdet.tracking.events import Event
+from duskdet.tracking.outputs import Outputs
+from duskdet.tracking.session import Session
+from duskdet.tracking.streams import Step
+from duskdet.tracking.totals import TrackedFrames, summed
+from duskdet.types import Array, Detections, Pair
 
 Source = str | Path | int | None
+"""A video, a folder of frames, a camera number or a URL."""
+Outline = str | Sequence[float] | Sequence[Sequence[float]] | Array
+"""Pixels, as "x1,y1,x2,y2", as a flat sequence or as points."""
 log = logging.getLogger(__name__)
-_SAMPLED_FRAMES = 48
 
 
-class _Input:
-    """The pairs of two sources of one kind, registered."""
+class TrackOptions(TypedDict, total=False):
+    """As the options of `duskdet track`. With a file of rigs, they are the defaults of each rig."""
 
-    def __init__(
-        self,
-        visible: Source,
-        infrared: Source,
-        rig: RigLike,
-        fps: float | None,
-        infrared_fps: float | None,
-        offset_s: float,
-    ) -> None:
-        self.sources = {
-            camera: str(source)
-            for camera, source in zip(CAMERAS, (visible, infrared), strict=True)
-            if source is not None
-        }
-        kinds = {video.is_live(source) for source in self.sources.values()}
-        if len(kinds) != 1:
-            raise UsageError("give a visible and/or an infrared source: both recorded, or both live")
-        if min(fps or 1, infrared_fps or 1) <= 0:
-            raise UsageError("a frame rate must be above 0")
-        name = next(iter(self.sources.values()))
-        self.live, self.fps, self.length = kinds.pop(), fps or video.DEFAULT_FPS, 0
-        folders = [Path(source) for source in self.sources.values() if Path(source).is_dir()]
-        if len(self.sources) == 2 and len(set(self.sources.values())) == 1 and not folders:
-            raise InputError(name, "the same source is given for both cameras")
-        if self.live:
-            feeds = [video.LiveFeed(video.open_capture(source), camera) for camera, source in self.sources.items()]
-            self.pairs = streams.registered(video.live_pairs(feeds), rig, name)
-        elif len(folders) == 2 and infrared_fps is None and not offset_s:
-            named = self._by_name(*folders)
-            self.length = len(named)
-            samples = ordered_map(pairs.read_pair, evenly_spaced(named, rigs.SAMPLES))
-            self.pairs = streams.registered(ordered_map(self._read, enumerate(named)), rig, name, samples)
-        else:
-            rates: dict[Camera, float | None] = {"visible": fps, "infrared": infrared_fps or fps}
-            opened = {camera: video.Recording(source, camera, rates[camera]) for camera, source in self.sources.items()}
-            self.fps, self.length = next((each.fps, each.length) for each in opened.values())
-            stream, ahead = (
-                video.recorded_pairs(opened.get("visible"), opened.get("infrared"), offset_s) for _ in range(2)
-            )
-            self.pairs = streams.registered(stream, rig, name, islice(ahead, 4, _SAMPLED_FRAMES, 8))
+    rig: RigLike
+    min_score: float | None
+    pixel_scale: float | None
+    classes: Sequence[str] | None
+    fps: float | None
+    infrared_fps: float | None
+    offset_s: float
+    lines: Sequence[Outline] | None
+    zones: Sequence[Outline] | None
+    bands: str | Sequence[str | None] | None
+    white_level: float | None
+    palette: str | None
+    polarity: str | None
+    srt: str | Path | None
+    field_of_view: float | None
 
-    @staticmethod
-    def _by_name(visible: Path, infrared: Path) -> list[PairFiles]:
+
+def track(
+    visible: Source = None,
+    infrared: Source = None,
+    *,
+    rigs: str | Path | None = None,
+    out: str | Path | None = None,
+    events: str | Path | None = None,
+    draw: str | Path | None = None,
+    model: Model = DEFAULT_MODEL,
+    seconds: float | None = None,
+    **options: Unpack[TrackOptions],
+) -> TrackedFrames:
+    """Write tracks, events and a drawn video as they are found. Returns the number of frames, which has `.totals`.
+
+    Live sources end after `seconds`, or at Ctrl-C. However the run ends, what was found until then is kept.
+    """
+    rig_settings = settings.gather(rigs, visible=visible, infrared=infrared, out=out, draw=draw, **options)
+    _check_seconds(seconds)
+    detector = as_detector(model)
+    outputs = Outputs(rig_settings, events, detector.spec.box_type == "points")
+    with outputs.claimed(), closing(Session(rig_settings, detector)) as session:
+        start = time.monotonic()
         try:
-            paired = pairing.pair_sources(visible, infrared)
-        except InputError as error:
-            raise InputError(
-                error.source, f"{error.cause}; to match frames by time, give --fps and --infrared-fps"
-            ) from None
-        for problem in paired.problems:
-            if problem.severity == "error":
-                raise InputError(problem.file, problem.message)
-        return paired.pairs
-
-    def _read(self, numbered: tuple[int, PairFiles]) -> Pair:
-        index, files = numbered
-        pair = pairs.read_pair(files)
-        return Pair(pair.visible, pair.infrared, id=pair.id, time_s=index / self.fps)
-
-    def tracked(self, model: Model, min_score: float | None) -> Iterator[tuple[Pair, Detections]]:
-        detector = as_detector(model)
-        if not set(detector.spec.cameras) & set(self.sources):
-            detector.check_cameras(Pair(), next(iter(self.sources.values())))
-        return streams.track(detector, self.pairs, min_score, self.live, self.sources)
+            with outputs.opened([sources.fps for sources in session.sources]):
+                _write(session, seconds, outputs)
+            session.raise_errors()
+        except BaseException:
+            _report(session, outputs, start, failed=True)
+            raise
+        return _report(session, outputs, start, failed=False)
 
 
 def track_stream(
@@ -99,63 +83,61 @@ def track_stream(
     infrared: Source = None,
     *,
     model: Model = DEFAULT_MODEL,
-    rig: RigLike = None,
-    min_score: float | None = None,
-    fps: float | None = None,
-    infrared_fps: float | None = None,
-    offset_s: float = 0,
+    seconds: float | None = None,
+    **options: Unpack[TrackOptions],
 ) -> Iterator[tuple[Pair, Detections]]:
-    """Each frame, with its detections and their `track` ids.
+    """Each frame, with its detections and their `track` ids."""
+    rig_settings = settings.gather(None, visible=visible, infrared=infrared, **options)
+    _check_seconds(seconds)
+    steps = _steps(Session(rig_settings, as_detector(model)), seconds)
+    return ((step.pair, step.found) for step in steps if step.pair is not None)
 
-    The sources are videos, folders, camera numbers or URLs.
-    """
-    return _Input(visible, infrared, rig, fps, infrared_fps, offset_s).tracked(model, min_score)
 
-
-def track(
+def track_events(
     visible: Source = None,
     infrared: Source = None,
     *,
-    out: str | Path,
+    rigs: str | Path | None = None,
     model: Model = DEFAULT_MODEL,
-    draw: str | Path | None = None,
-    rig: RigLike = None,
-    min_score: float | None = None,
-    fps: float | None = None,
-    infrared_fps: float | None = None,
-    offset_s: float = 0,
     seconds: float | None = None,
-) -> int:
-    """Write tracks as JSON Lines or MOT text, and optionally a video. Returns the number of frames.
+    **options: Unpack[TrackOptions],
+) -> Iterator[Event]:
+    """Each event as it happens: the dictionaries that `track` writes to `events`. No file is written."""
+    rig_settings = settings.gather(rigs, visible=visible, infrared=infrared, **options)
+    _check_seconds(seconds)
+    steps = _steps(Session(rig_settings, as_detector(model)), seconds)
+    return (event for step in steps for event in step.events)
 
-    A live source ends after `seconds`, or at Ctrl-C; what was tracked until then is kept.
-    """
-    out = Path(out)
-    format = writers.format_of(out, ("jsonl", "mot"))
-    if draw and Path(draw).suffix.lower() not in (".mp4", ".avi", ".mkv", ".mov"):
-        raise UsageError(f"{draw}: the name of the video must end in .mp4, .avi, .mkv or .mov")
-    for path in filter(None, (out, draw)):
-        files.ensure_new(Path(path))
-    detector = as_detector(model)
-    source = _Input(visible, infrared, rig, fps, infrared_fps, offset_s)
-    frames, start = 0, time.monotonic()
 
-    def written(writer: video.VideoWriter | None) -> Iterator[Result]:
-        nonlocal frames
-        try:
-            for pair, found in counted(source.tracked(detector, min_score), source.length, "Tracking"):
-                if seconds is not None and (pair.time_s or 0) >= seconds:
-                    return
-                if writer:
-                    writer.add(drawing.draw(pair, found, detector.spec.box_type == "points"))
-                frames += 1
-                yield Result(pair.id, pair.size, [found], time_s=pair.time_s)
-        except KeyboardInterrupt:
-            if not source.live:
-                raise
+def _check_seconds(seconds: float | None) -> None:
+    if seconds is not None and not seconds >= 0:
+        raise UsageError(f"seconds must be 0 or more, not {seconds}")
 
-    with ExitStack() as stack:
-        writer = stack.enter_context(video.writing(Path(draw), source.fps)) if draw else None
-        writers.write(out, format, written(writer), detector.spec)
-    log.info("Tracked %d frames at %.0f a second", frames, frames / (time.monotonic() - start))
-    return frames
+
+def _steps(session: Session, seconds: float | None) -> Iterator[Step]:
+    with closing(session):
+        yield from session.steps(seconds)
+        session.raise_errors()
+
+
+def _write(session: Session, seconds: float | None, outputs: Outputs) -> None:
+    try:
+        steps = session.steps(seconds)
+        length = sum(sources.length for sources in session.sources)
+        for step in steps if session.live else counted(steps, length, "Tracking"):
+            outputs.add(step)
+    except KeyboardInterrupt:
+        # That is how a live run ends. A recording is left unfinished.
+        if not session.live:
+            raise
+
+
+def _report(session: Session, outputs: Outputs, start: float, failed: bool) -> TrackedFrames:
+    totals = summed(list(outputs.tallies.values()), sum(sources.dropped for sources in session.sources))
+    if totals.dropped:
+        log.warning("dropped %d frames", totals.dropped)
+    if not failed:
+        log.info("Tracked %d frames at %.0f a second", totals.frames, totals.frames / (time.monotonic() - start))
+    elif totals.frames:
+        log.info("%s", "\n".join([f"Kept what was found in {totals.frames} frames", *totals.sentences()]))
+    return TrackedFrames.of(totals)

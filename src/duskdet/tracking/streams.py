@@ -1,132 +1,190 @@
-"""Detecting and tracking in a stream of pairs, in which either camera may freeze or go dark."""
+"""From one rig's pairs to tracks and events, while either camera may freeze, go dark or be away."""
 
+import copy
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import chain, islice
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
-import cv2
 import numpy as np
 
-from duskdet.cameras import pairs, rigs
-from duskdet.cameras.edges import View
-from duskdet.cameras.rigs import RigLike
+from duskdet.cameras import rigs
+from duskdet.errors import DuskdetError
+from duskdet.inference.classes import class_ids
 from duskdet.inference.detector import Detector
 from duskdet.machine import ordered_map
-from duskdet.ops import thermal
-from duskdet.ops.preprocess import prepare, stretch
-from duskdet.ops.sampling import evenly_spaced
-from duskdet.tracking.tracker import WEAK_SHARE, Tracker
-from duskdet.types import CAMERAS, Array, Camera, Detections, Pair, size_of
+from duskdet.ops.preprocess import prepare
+from duskdet.tracking import addresses
+from duskdet.tracking.events import Event, EventFinder, check_in_picture
+from duskdet.tracking.ground import ground_locator
+from duskdet.tracking.health import GapReporter
+from duskdet.tracking.motion import CameraMotion, Thumbnail
+from duskdet.tracking.settings import RigSettings
+from duskdet.tracking.sources import Sources, Watched
+from duskdet.tracking.tracker import WEAK_SHARE, Tracker, solver
+from duskdet.types import Array, Camera, Detections, Pair, Size
 
-FROZEN_AFTER = 5
-"""Frames that one camera repeats while the other's picture changes."""
-_STILL, _MOVING = 0.02, 0.1
-"""Mean change in grey levels. A codec makes even a repeated frame flicker a little."""
-_REGISTER_FROM = 12
+_GONE_AT_END_S = 0.3
+"""When the sources end, an object that was not seen for this long has left its zones."""
 log = logging.getLogger(__name__)
 
 
-class FreezeWatch:
-    def __init__(self) -> None:
-        self._last: dict[Camera, tuple[Array, Array]] = {}
-        self._repeats = dict.fromkeys(CAMERAS, 0)
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What one frame of one rig brought. Where no camera had a frame, it brought at most events."""
 
-    def frozen(self, pair: Pair) -> list[Camera]:
-        visible, infrared = (self._change(camera, getattr(pair, camera)) for camera in CAMERAS)
-        for camera, own, other in (("visible", visible, infrared), ("infrared", infrared, visible)):
-            if own is not None and own > _STILL:
-                self._repeats[camera] = 0  # type: ignore[index]
-            elif own is not None and other is not None and other > _MOVING:
-                self._repeats[camera] += 1  # type: ignore[index]
-        frozen = [camera for camera in CAMERAS if self._repeats[camera] >= FROZEN_AFTER]
-        # With the other camera gone too, a still picture is all that there is.
-        return frozen if len(frozen) == 1 and pair.visible is not None and pair.infrared is not None else []
+    rig: RigSettings
+    events: list[Event]
+    number: int = 0
+    """Of the frame, from 1."""
+    pair: Pair | None = None
+    found: Detections = field(default_factory=Detections.empty)
+    ground: list[dict[str, float]] = field(default_factory=list)
+    """Each detection's longitude and latitude, where the camera's pose is known."""
 
-    def _change(self, camera: Camera, pixels: Array | None) -> float | None:
-        """None if there is no new frame, as when a slower camera's frame serves twice."""
-        last = self._last.get(camera)
-        if pixels is None or (last and last[0] is pixels):
-            return None
-        step = max(1, pixels.shape[1] // 160)
-        sample = np.nan_to_num(
-            (pixels[::step, ::step, 1] if pixels.ndim == 3 else pixels[::step, ::step]).astype(np.float32)
+
+@dataclass(frozen=True, eq=False)
+class _Searched:
+    pair: Pair
+    faults: dict[Camera, str]
+    found: Detections | None = None
+    thumbnail: Thumbnail | None = None
+
+
+class RigTracker:
+    """`shares_model` says that other rigs run at the same time."""
+
+    def __init__(self, settings: RigSettings, detector: Detector, shares_model: bool) -> None:
+        if settings.pixel_scale:
+            # The copy shares the model.
+            detector = copy.copy(detector)
+            detector.spec = detector.spec.at_scale(settings.pixel_scale)
+        self.settings, self._detector, self._shares_model = settings, detector, shares_model
+        if not set(detector.spec.cameras) & set(settings.sources):
+            detector.check_cameras(Pair(), addresses.shown(next(iter(settings.sources.values()))))
+        self._class_ids = class_ids(detector.spec.classes, settings.classes)
+        self._threshold = detector.threshold(settings.min_score)
+        self._locator = ground_locator(settings)
+        self._tracker, self._motion = Tracker(self._threshold), CameraMotion()
+        self._finder, self._gaps = EventFinder(settings.lines, settings.zones), GapReporter(settings.name)
+        self._stand_in = _StandIn(settings)
+        self._size: Size | None = None
+        self._countable = False
+
+    def warm_up(self, pair: Pair) -> None:
+        self._search((pair, None), self._shares_model)
+        solver()
+
+    def steps(self, sources: Sources, origin_s: float, seconds: float | None) -> Iterator[Step]:
+        """A live source is asked for a frame only when the last is done; a recorded one runs several at once."""
+        errors: list[Exception] = []
+        pairs = _until(sources.pairs(origin_s), seconds, errors)
+        watched = ((self._stand_in.complete(pair), frozen) for pair, frozen in pairs)
+        concurrent = self._shares_model or not sources.live
+        each = map if sources.live else ordered_map
+        number, time_s = 0, 0.0
+        for searched in each(lambda item: self._search(item, concurrent), watched):
+            number += bool(searched.pair.id)
+            time_s = searched.pair.time_s or 0
+            step = self._step(searched, number, time_s)
+            yield self._labelled(step, sources.live, time_s)
+        gone = self._finder.forget_all_but(self._tracker.ids(time_s - _GONE_AT_END_S))
+        yield self._labelled(Step(self.settings, gone), sources.live, time_s)
+        if errors:
+            raise errors[0]
+
+    def _search(self, watched: Watched, concurrent: bool) -> _Searched:
+        pair, frozen = watched
+        missing = dict.fromkeys(
+            [camera for camera in self.settings.sources if getattr(pair, camera) is None], "missing"
         )
-        self._last[camera] = pixels, sample
-        if not last or last[1].shape != sample.shape:
-            return np.inf
-        change = cv2.absdiff(sample, last[1])
-        # One small object that moves is enough to show that a camera lives.
-        return np.inf if change.max() > 12 or (pixels.dtype != np.uint8 and change.any()) else float(change.mean())
+        if pair.visible is None and pair.infrared is None:
+            return _Searched(pair, missing)
+        spec = self._detector.spec
+        canvas = prepare(pair, spec)
+        faults = missing | dict(canvas.faults)
+        if self._stand_in.is_blank(pair):
+            faults["visible"] = "missing"
+        if frozen and not faults and len(spec.cameras) == 2:
+            canvas, faults = canvas.only("infrared" if frozen == "visible" else "visible"), {frozen: "frozen"}
+        found = self._detector.infer(canvas, self._threshold * WEAK_SHARE, concurrent=concurrent)
+        return _Searched(pair, faults, found, Thumbnail.of(canvas))
 
+    def _step(self, searched: _Searched, number: int, time_s: float) -> Step:
+        pair, found, thumbnail = searched.pair, searched.found, searched.thumbnail
+        events = self._gaps.update(searched.faults, pair.id, time_s)
+        if found is None or thumbnail is None:
+            self._tracker.expire(time_s)
+            return Step(self.settings, events + self._finder.forget_all_but(self._tracker.ids()))
+        self._note_pixels(pair)
+        motion = self._motion.update(thumbnail, found)
+        if self._class_ids is not None:
+            found = found[np.isin(found.class_id, self._class_ids)]
+        found = self._tracker.update(found, time_s, motion, thumbnail.extent)
+        ground = self._locator.positions(pair, found) if self._locator else []
+        if self._countable:
+            events += self._finder.update(found, time_s, ground)
+            events += self._finder.forget_all_but(self._tracker.ids())
+        return Step(self.settings, events, number, pair, found, ground)
 
-def registered(
-    stream: Iterable[Pair], rig: RigLike, source: str, samples: Iterable[Pair] | None = None
-) -> Iterator[Pair]:
-    """The pairs with their rig, estimated from `samples` or else from the first frames in which both cameras work."""
-    chosen = None if rig is None else rigs.load_rig(rig)
-    known: dict[rigs.Sizes, tuple[Array, ...]] = {}
-    stream = iter(stream)
-    for pair in stream:
-        ahead: list[Pair] = []
-        if pair.visible is not None and pair.infrared is not None:
-            sizes = size_of(pair.visible), size_of(pair.infrared)
-            if rig is not None:
-                known[sizes] = rigs.given(chosen, sizes, source)
-            elif sizes not in known and _both_work(pair, sizes):
-                ahead = [] if samples is not None else list(islice(stream, _REGISTER_FROM))
-                views = [View.of(other) for other in chain([pair], ahead, samples or ()) if _both_work(other, sizes)]
-                known[sizes], samples = rigs.estimated(evenly_spaced(views, rigs.SAMPLES), source), None
-        for each in (pair, *ahead):
-            if each.visible is None or each.infrared is None:
-                yield each
-            else:
-                sizes = size_of(each.visible), size_of(each.infrared)
-                yield pairs.with_rig(each, known.get(sizes, (stretch(sizes[1], sizes[0]),)))
-
-
-def _both_work(pair: Pair, sizes: rigs.Sizes) -> bool:
-    frames = pair.visible, pair.infrared
-    return all(
-        frame is not None and size_of(frame) == size and not thermal.fault(frame)
-        for frame, size in zip(frames, sizes, strict=True)
-    )
-
-
-def track(
-    detector: Detector, stream: Iterable[Pair], min_score: float | None, live: bool, expected: Iterable[Camera]
-) -> Iterator[tuple[Pair, Detections]]:
-    """A `live` stream is asked for a frame only when the last is done; a recorded one runs several at once."""
-    threshold = detector.threshold(min_score)
-    tracker, watch, expected = Tracker(threshold), FreezeWatch(), tuple(expected)
-
-    def detect(item: tuple[Pair, list[Camera]]) -> tuple[Pair, Detections, dict[Camera, str]]:
-        pair, frozen = item
-        canvas = prepare(pair, detector.spec)
-        faults = {camera: "missing" for camera in expected if getattr(pair, camera) is None} | dict(canvas.faults)
-        if frozen and not faults and len(detector.spec.cameras) == 2:
-            canvas, faults = canvas.only(CAMERAS[1 - CAMERAS.index(frozen[0])]), {frozen[0]: "frozen"}
-        return pair, detector.infer(canvas, threshold * WEAK_SHARE, concurrent=not live), faults
-
-    reported: dict[Camera, str] = {}
-    watched = ((pair, watch.frozen(pair)) for pair in _in_one_frame(stream))
-    for pair, found, faults in (map if live else ordered_map)(detect, watched):
-        for camera in CAMERAS:
-            if faults.get(camera) != reported.get(camera):
-                state = f"{faults[camera]}, and is treated as absent" if camera in faults else "back"
-                log.warning("frame %s: the %s stream is %s", pair.id, camera, state)
-        reported = faults
-        yield pair, tracker.update(found, pair.time_s or 0)
-
-
-def _in_one_frame(stream: Iterable[Pair]) -> Iterator[Pair]:
-    """While the visible camera is away, a black image stands in, so that results stay in its pixels."""
-    stand_in = None
-    for pair in stream:
-        if pair.visible is not None and pair.infrared is not None:
-            stand_in = pair
-        elif pair.visible is None and stand_in is not None and stand_in.visible is not None:
-            pair = replace(
-                pair, visible=np.zeros_like(stand_in.visible), infrared_to_visible=stand_in.infrared_to_visible
+    def _note_pixels(self, pair: Pair) -> None:
+        """Lines and zones are in visible pixels, which are unknown until that camera has sent a frame."""
+        settings = self.settings
+        has_outlines = bool(settings.lines or settings.zones)
+        countable = has_outlines and (settings.visible is None or pair.visible is not None)
+        if pair.size == self._size and countable == self._countable:
+            return
+        if self._size is not None:
+            self._tracker.end_all()
+        self._size, self._countable = pair.size, countable
+        if countable:
+            check_in_picture(settings.lines, settings.zones, pair.size)
+        elif has_outlines:
+            log.warning(
+                "%s: lines and zones wait for this camera's first frame; with a rig file they need not",
+                addresses.shown(settings.visible or ""),
             )
-        yield pair
+
+    def _labelled(self, step: Step, live: bool, now_s: float) -> Step:
+        for event in step.events:
+            if self.settings.name is not None:
+                event["rig"] = self.settings.name
+            if live:
+                moment = datetime.now(UTC).timestamp() - (now_s - event["time_s"])
+                event["utc"] = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
+        return step
+
+
+def _until(pairs: Iterable[Watched], seconds: float | None, errors: list[Exception]) -> Iterator[Watched]:
+    """An error ends the pairs and is put aside, so that the frames under way are still finished."""
+    try:
+        for pair, frozen in pairs:
+            if seconds is not None and (pair.time_s or 0) >= seconds:
+                return
+            yield pair, frozen
+    except (DuskdetError, OSError) as error:
+        errors.append(error)
+
+
+class _StandIn:
+    """While the visible camera is away, a black image stands in, so that results stay in its pixels."""
+
+    def __init__(self, settings: RigSettings) -> None:
+        self._blank: Array | None = None
+        self._size: Size | None = None
+        self._infrared_to_visible: Array | None = None
+        rig = rigs.load_rig(settings.rig) if settings.rig and settings.visible and settings.infrared else None
+        if isinstance(rig, rigs.Rig):
+            self._size, self._infrared_to_visible = rig.visible_size, rig.homography
+
+    def complete(self, pair: Pair) -> Pair:
+        if pair.visible is not None and pair.infrared is not None:
+            self._size, self._infrared_to_visible = pair.size, pair.infrared_to_visible
+        if pair.visible is not None or pair.infrared is None or self._size is None:
+            return pair
+        if self._blank is None or self._blank.shape[:2] != self._size[::-1]:
+            self._blank = np.zeros((self._size[1], self._size[0], 3), np.uint8)
+        return replace(pair, visible=self._blank, infrared_to_visible=self._infrared_to_visible)
+
+    def is_blank(self, pair: Pair) -> bool:
+        return pair.visible is not None and pair.visible is self._blank

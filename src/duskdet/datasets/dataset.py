@@ -26,6 +26,7 @@ from duskdet.datasets.classes import name_classes
 from duskdet.datasets.description import Description
 from duskdet.datasets.folder import DataFolder, ImagePair
 from duskdet.datasets.inferences import Inference
+from duskdet.datasets.labelled_parts import LabelledParts
 from duskdet.datasets.problems import as_problem, by_cause, errors_first, summarised
 from duskdet.datasets.published.layout import Layout
 from duskdet.datasets.records import Labelled, RecordMaker
@@ -103,9 +104,11 @@ def open_dataset(description: Description, cut_maps: bool = True) -> Dataset:
     _check_labels(description, labelled, chosen, findings)
 
     records: list[Record] = []
+    parts = LabelledParts(folder, findings.problems, findings.inferences)
     for one in labelled:
-        is_cut = cut_maps and infos[one.pair.files].is_map
-        records += map_pieces.pieces(one.record, cleaner.box_type) if is_cut else [one.record]
+        is_map = infos[one.pair.files].is_map
+        if record := parts.limit(one, is_map):
+            records += map_pieces.pieces(record, cleaner.box_type) if is_map and cut_maps else [record]
     if description.held_out:
         records = splits.shuffled(records, description.held_out)
     leak_problems, leaked_ids = leaks.find_leaks(records)

@@ -12,7 +12,7 @@ from duskdet.spec import ModelSpec
 from duskdet.types import Array, Detections
 
 if TYPE_CHECKING:
-    from duskdet.io.maps import Georeference
+    from duskdet.io.georeference import Georeference
 
 
 @dataclass(frozen=True)
@@ -20,30 +20,35 @@ class Layer:
     """What all the features of one file share."""
 
     points: bool
-    crs: str | None = None
-    """The maps' own coordinate system as WKT. None means WGS 84."""
+    is_own_system: bool = False
+    """Whether the coordinates are the maps' own. If not, they are WGS 84."""
+    crs: str | None = "EPSG:4326"
+    """None for maps that have a grid but name no system."""
 
     @classmethod
     def of(cls, spec: ModelSpec, georeferences: Sequence["Georeference | None"]) -> "Layer":
         """A photo has no georeference, and gives points: the box of an upright object is no outline on the ground."""
         maps = [georeference for georeference in georeferences if georeference]
-        if len(maps) < len(georeferences):
+        if not maps or len(maps) < len(georeferences):
             return cls(points=True)
-        one_system = all(georeference.crs == maps[0].crs for georeference in maps)
-        return cls(spec.box_type == "points", maps[0].crs.to_wkt() if maps and one_system else None)
+        points, crs = spec.box_type == "points", maps[0].crs
+        if any(georeference.crs != crs for georeference in maps):
+            return cls(points)
+        return cls(points, is_own_system=True, crs=crs.to_wkt() if crs else None)
 
     def in_wgs84(self) -> "Layer":
         return Layer(self.points)
 
     def coordinates(self, result: Result, found: Detections) -> Array:
         """(N, 1, 2) points or (N, 5, 2) closed, counter-clockwise rings. NaN where the position is not known."""
-        if result.georeference is None:
+        if self.points and not self.is_own_system:
             return result.lonlat(found)[:, None]
+        assert result.georeference is not None
         pixels = found.centres[:, None] if self.points else boxes.corners_of(found)
-        if self.crs is None:
-            places = _on_one_side_of_the_antimeridian(result.georeference.to_lonlat(pixels))
+        if self.is_own_system:
+            places = result.georeference.to_map(pixels)
         else:
-            places = boxes.project(pixels.astype(np.float64), np.reshape(tuple(result.georeference.transform), (3, 3)))
+            places = _on_one_side_of_the_antimeridian(result.georeference.to_lonlat(pixels))
         return places if self.points else _rings(places)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from duskdet.types import Array, Detections, Size
 
 if TYPE_CHECKING:
-    from duskdet.io.maps import Georeference
+    from duskdet.io.georeference import Georeference
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Result:
 
     def lonlat(self, found: Detections) -> Array:
         """(N, 2) in WGS 84, NaN where the position is not known."""
-        if self.georeference:
+        if self.georeference and self.georeference.on_earth:
             return self.georeference.to_lonlat(found.centres)
         if self.locate:
             return self.locate(found)

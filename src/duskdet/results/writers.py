@@ -54,6 +54,11 @@ def format_of(out: Path, allowed: tuple[Format, ...], asked: Format | None = Non
     return chosen
 
 
+def needs_the_earth(format: Format, layer: Layer) -> bool:
+    """Whether every feature needs a longitude and latitude. A site's local grid has none, but will do for some."""
+    return format in _IN_WGS84 or (format in _THROUGH_GDAL and not layer.is_own_system)
+
+
 def companions(out: Path, format: Format) -> list[Path]:
     """The files that are written beside `out`."""
     return [out.with_suffix(suffix) for suffix in gis.SHAPEFILE_PARTS] if format == "shp" else []

@@ -20,7 +20,7 @@ MODULES = {
     "voc": "voc",
     "labelme": "labelme",
     "jsonl": "json_lines",
-    "geojson": "geojson",
+    "geojson": "gis",
     "label-studio": "label_studio",
     "datumaro": "datumaro",
     "createml": "createml",

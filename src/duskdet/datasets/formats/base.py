@@ -52,6 +52,8 @@ class ImageLabels:
     """The width and height that the file states."""
     split: str | None = None
     """The split that the file states for this image, which outweighs folders and lists."""
+    from_layer: bool = False
+    """Whether the labels come from a GIS layer, which does not say how much of the map was looked at."""
     area: Any = None
     """The part of a map that was labelled, as a shapely geometry in pixels."""
     is_complete: bool = False

@@ -6,9 +6,10 @@ archive, and a GeoPackage is a database, which network drives do not lock reliab
 
 import errno
 import shutil
+import sqlite3
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
@@ -44,6 +45,8 @@ def write_geopackage(out: Path, results: Iterable[Result], spec: ModelSpec, laye
         with files.naming(out, stand_in=draft):
             # Version 1.2 opens in every QGIS and ArcGIS without a warning.
             _write(draft, "GPKG", _batches(results, layer), spec, layer, {"VERSION": "1.2"})
+            if not _is_fully_indexed(draft):
+                raise _failure(draft, "it was cut short")
         _publish({out: draft})
 
 
@@ -52,8 +55,10 @@ def write_shapefile(out: Path, results: Iterable[Result], spec: ModelSpec, layer
         draft = Path(folder, f"{_LAYER}.shp")
         with files.naming(out, stand_in=draft):
             _write(draft, "ESRI Shapefile", _batches(results, layer), spec, layer, {})
-            _check_lengths(draft)
-        _publish({out: draft} | {out.with_suffix(suffix): draft.with_suffix(suffix) for suffix in SHAPEFILE_PARTS})
+            if not is_whole_shapefile(draft):
+                raise _failure(draft, "it was cut short")
+        suffixes = [suffix for suffix in SHAPEFILE_PARTS if layer.crs or suffix != ".prj"]
+        _publish({out: draft} | {out.with_suffix(suffix): draft.with_suffix(suffix) for suffix in suffixes})
 
 
 def _publish(drafts: dict[Path, Path]) -> None:
@@ -102,7 +107,7 @@ def _write(
                     layer=_LAYER,
                     driver=driver,
                     geometry_type="Point" if layer.points else "Polygon",
-                    crs=layer.crs or "EPSG:4326",
+                    crs=layer.crs,
                     encoding="UTF-8",
                     append=written > 0,
                     dataset_options=options,
@@ -112,7 +117,7 @@ def _write(
         stored = pyogrio.read_info(path, force_feature_count=True)
     except (DataSourceError, DataLayerError) as error:
         raise _failure(path, str(error).splitlines()[0].rpartition(": ")[2]) from None
-    if stored["features"] != written or stored["crs"] is None:
+    if stored["features"] != written or (layer.crs and stored["crs"] is None):
         raise _failure(path, "it was cut short")
 
 
@@ -131,11 +136,21 @@ def _as_wkb(coordinates: Array, points: bool) -> Array:
     return geometries
 
 
-def _check_lengths(main: Path) -> None:
+def _is_fully_indexed(path: Path) -> bool:
+    """GDAL builds the spatial index as it closes the file. A GIS does not draw features that the index lacks."""
+    query = f"SELECT (SELECT count(geom) FROM {_LAYER}) = (SELECT count(*) FROM rtree_{_LAYER}_geom_rowid)"
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            return bool(database.execute(query).fetchone()[0])
+    except sqlite3.Error:
+        return False
+
+
+def is_whole_shapefile(main: Path) -> bool:
+    """Whether its files are as long as their headers say. GDAL neither notices a short one nor fails to write it."""
     index, table = main.with_suffix(".shx"), main.with_suffix(".dbf")
     stated = {main: _stated_length(main), index: _stated_length(index), table: _stated_table_length(table)}
-    if any(part.stat().st_size < length for part, length in stated.items()):
-        raise _failure(main, "it was cut short")
+    return all(0 < length <= part.stat().st_size for part, length in stated.items())
 
 
 def _stated_length(path: Path) -> int:

@@ -12,7 +12,7 @@ from duskdet.results.rows import Result, fill, open_text
 from duskdet.spec import ModelSpec
 from duskdet.types import Array, Detections
 
-_NOT_ALLOWED_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+NOT_ALLOWED_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _HEAD = """<?xml version="1.0" encoding="UTF-8"?>
 <kml xmlns="http://www.opengis.net/kml/2.2">
 <Document>
@@ -33,7 +33,7 @@ _PLACEMARK = (
 
 
 def as_xml(text: str) -> str:
-    return html.escape(_NOT_ALLOWED_IN_XML.sub("\ufffd", text))
+    return html.escape(NOT_ALLOWED_IN_XML.sub("\ufffd", text))
 
 
 def write(path: Path, results: Iterable[Result], spec: ModelSpec, layer: Layer) -> None:

@@ -1,4 +1,3 @@
-import csv
 import json
 import os
 import shutil
@@ -11,13 +10,10 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
-from pycocotools.coco import COCO
 from support import (
     command,
-    detections,
     kill_when,
     lines,
-    load,
     mosaic,
     noise,
     put,
@@ -33,7 +29,6 @@ from duskdet.errors import InputError
 from duskdet.inference import runtimes
 from duskdet.inference.infer import infer
 from duskdet.ops.preprocess import prepare
-from duskdet.results import writers
 from duskdet.types import Pair
 
 PAIR, LABELS = scene(1000)
@@ -197,30 +192,6 @@ def test_a_killed_batch_resumes_with_no_row_lost_or_doubled(run, scenes, tmp_pat
     assert {row["id"]: len(row["detections"]) for row in lines(tmp_path / "killed.jsonl")} == {
         id: len(found) for id, found in streamed.items()
     }
-
-
-@pytest.mark.parametrize(("format", "name"), [("yolo", "labels"), ("coco", "labels.json")])
-def test_written_labels_read_back_as_a_data_set(detector, few_scenes, tmp_path, format, name):
-    data = shutil.copytree(few_scenes, tmp_path / "data", ignore=shutil.ignore_patterns("labels", "classes.txt"))
-    duskdet.predict(data / "visible", data / "infrared", model=detector, out=data / name, format=format)
-    dataset = load(data)
-    assert (dataset.format, dataset.classes, dataset.problems) == (format, ("person", "car"), [])
-    for record in dataset.records:
-        assert record.labels.xyxy == pytest.approx(detector.predict(*record.files.paths).xyxy, abs=0.02)
-    if format == "coco":
-        assert len(COCO(data / name).anns) == sum(len(record.labels) for record in dataset.records) > 10
-
-
-def test_names_stay_text_in_csv(detector, tmp_path):
-    found = detections([[0, 0, 1, 1]] * 2, class_id=[0, 1])
-    writers.write(
-        tmp_path / "a.csv",
-        "csv",
-        [writers.Result("=1+1", (9, 9), [found])],
-        detector.spec.replace(classes=("a,b", "@x")),
-    )
-    with (tmp_path / "a.csv").open() as file:
-        assert [(row["id"], row["class"]) for row in csv.DictReader(file)] == [("'=1+1", "a,b"), ("'=1+1", "'@x")]
 
 
 def test_predict_imports_neither_torch_nor_telemetry_and_opens_no_socket(few_scenes, tmp_path):

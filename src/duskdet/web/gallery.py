@@ -42,13 +42,16 @@ def of_models(detectors: Mapping[str, Detector], validation: ValidationSet) -> G
     records = evenly_spaced([record for record in validation.records if len(record.labels)], COMPARED_SCENES)
     sample = replace(validation, records=records)
     scored = {model: sample.run(detector) for model, detector in detectors.items()}
+    # A model that was fine-tuned keeps the classes of its start, so the models' numbers may differ.
+    classes = list(dict.fromkeys(name for own in scored.values() for name in own.classes))
     scenes = []
     for image in range(len(records)):
         for model, detector in detectors.items():
-            marks = _marks(dataset, Verdicts.of(scored[model], image, _point_radius(dataset)))
+            numbers = np.array([classes.index(name) for name in scored[model].classes])
+            marks = _marks(dataset, Verdicts.of(scored[model], image, _point_radius(dataset)).renumbered(numbers))
             scenes.append({"image": image, "model": model, "threshold": detector.spec.min_score, **marks})
     images = _images(dataset, records, [record.labels.xyxy for record in records])
-    return _gallery(dataset, dataset.classes, images, scenes) | {"columns": len(detectors)}
+    return _gallery(dataset, classes, images, scenes) | {"columns": len(detectors)}
 
 
 def of_labels(dataset: Dataset) -> Gallery:

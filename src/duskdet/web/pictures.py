@@ -9,7 +9,7 @@ import numpy as np
 
 from duskdet.cameras.pairs import read_pair
 from duskdet.ops import boxes, thermal
-from duskdet.ops.preprocess import resize, scaled_size, stretch, warp
+from duskdet.ops.preprocess import resize, scaled_size, stretch, translation, warp
 from duskdet.spec import ThermalRule
 from duskdet.types import Array, Camera, Pair, Record, Size, Window, size_of
 from duskdet.web.rendering import data_uri
@@ -22,6 +22,7 @@ _TILE, _TILE_COLUMNS, _MAX_TILES = 32, 8, 128
 _TILE_MARGIN = 10
 _REPORT_QUALITY = 75
 _NO_MARKS = np.zeros((0, 4))
+_OUTWARDS = np.array([-1, -1, 1, 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,13 @@ class CameraImage:
     pixels: Array
     homography: Array | None = None
     """From its own pixels to those coordinates. None if they are the same."""
+
+    @property
+    def density(self) -> float:
+        """Its own pixels along one unit of those coordinates, but at least 1."""
+        if self.homography is None:
+            return 1.0
+        return max(abs(np.linalg.det(self.homography[:2, :2] / self.homography[2, 2])) ** -0.5, 1.0)
 
     def bounds(self) -> Array:
         frame = np.array([[0, 0, *size_of(self.pixels)]], float)
@@ -45,8 +53,15 @@ class CameraImage:
         width, height = size_of(self.pixels)
         if self.homography is None and min(left, top) >= 0 and right <= width and bottom <= height:
             return resize(self.pixels[top:bottom, left:right], size)
-        to_crop = stretch((right - left, bottom - top), size) @ np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
-        return warp(self.pixels, to_crop if self.homography is None else to_crop @ self.homography, size)
+        homography = np.eye(3) if self.homography is None else self.homography
+        # Reducing a whole large image for a small window would take most of the time.
+        corners = boxes.project(boxes.corners_of_xyxy(np.array([window])), np.linalg.inv(homography))
+        needed = boxes.envelope(corners) + 4 * _OUTWARDS
+        x, y, end_x, end_y = _enclosing(boxes.clip(needed, (0, 0, width, height)))
+        if end_x <= x or end_y <= y:
+            return np.zeros((size[1], size[0], *self.pixels.shape[2:]), np.uint8)
+        to_crop = stretch((right - left, bottom - top), size) @ translation(-left, -top)
+        return warp(self.pixels[y:end_y, x:end_x], to_crop @ homography @ translation(x, y), size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +134,7 @@ def _tiles_around(marks: Array, extent: Window, max_tiles: int) -> list[tuple[in
     """The top-left corners of the tiles that cover as many of the marks as fit, in their order."""
     places: dict[tuple[int, int], None] = {}
     for box in marks:
-        left, top, right, bottom = boxes.clip(box + _TILE_MARGIN * np.array([-1, -1, 1, 1]), extent).astype(int)
+        left, top, right, bottom = boxes.clip(box + _TILE_MARGIN * _OUTWARDS, extent).astype(int)
         columns, rows = range(left - left % _TILE, right, _TILE), range(top - top % _TILE, bottom, _TILE)
         # An object this large is plain enough in the overview.
         if len(columns) * len(rows) > max_tiles // 3:

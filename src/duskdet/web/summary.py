@@ -36,7 +36,10 @@ def sentences(metrics: Mapping[str, Any]) -> list[str]:
             f"The weakest class is {weakest}, at {percent(row[key])}; {percent(row['recall'])}% of its "
             f"{row['objects']} objects are found."
         )
-    return said
+    if "miss_rate_reasonable" in metrics:
+        rate = percent(metrics["miss_rate_reasonable"])
+        said.append(f"On the reasonable subset of people, the log-average miss rate is {rate}; lower is better.")
+    return [*said, *metrics.get("notes", ())]
 
 
 def _camera_sentence(scores: Mapping[str, float], name: str, standard_error: float) -> str:

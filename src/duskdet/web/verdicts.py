@@ -1,6 +1,6 @@
 """What is wrong with each detection and label of an image, and which images hold the most that is wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -40,6 +40,11 @@ class Verdicts:
         kinds[((kinds == "alarm") | (kinds == "class")) & (found.score >= sure_score)] = "suspect"
         kinds[hit] = "hit"
         return cls(found, kinds, labels[labels.required], found_at[labels.required])
+
+    def renumbered(self, numbers: Array) -> Self:
+        """`numbers` gives the new number of each class."""
+        found, labels = (replace(part, class_id=numbers[part.class_id]) for part in (self.found, self.labels))
+        return replace(self, found=found, labels=labels)
 
     def by_interest(self, min_score: float) -> Array:
         """(N, 4) boxes at this threshold: misses and false alarms by turns, then the hits."""

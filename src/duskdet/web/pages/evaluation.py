@@ -14,15 +14,12 @@ from duskdet.web.rendering import render
 
 def evaluation_page(assessment: Assessment, command: str, settings: Mapping[str, Any], features: Array | None) -> str:
     """`features` are the network's (C, h, w) fused features for the first pair."""
-    metrics, validation, spec = assessment.metrics, assessment.validation, assessment.detector.spec
+    metrics, validation, spec = assessment.metrics, assessment.validation, assessment.spec
     dataset = validation.dataset
-    model = {
-        "architecture": spec.name,
-        "pixel scale": spec.fit or round(spec.pixel_scale, 3),
-        "runtime": metrics["runtime"],
-        "suppression": metrics["suppression"],
-        "labels from": metrics["labels_from"],
-    }
+    model = {key: metrics[key] for key in ("runtime", "suppression", "labels_from")}
+    # Of another detector, only its results are known.
+    if metrics["runtime"]:
+        model |= {"architecture": spec.name, "pixel_scale": spec.fit or round(spec.pixel_scale, 3)}
     return render(
         "evaluation.html",
         title=f"{spec.name} on {dataset.root.resolve().name}",

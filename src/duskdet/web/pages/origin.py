@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from duskdet.machine import cores
+from duskdet.machine import cores, cpu_info
 
 _PACKAGES = ("duskdet", "numpy", "opencv-python-headless", "onnxruntime", "openvino", "torch")
 
@@ -46,9 +46,4 @@ def _versions() -> list[str]:
 
 
 def _processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    if cpuinfo.exists():
-        for line in cpuinfo.read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.processor() or platform.machine()
+    return cpu_info("model name") or platform.processor() or platform.machine()

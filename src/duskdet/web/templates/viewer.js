@@ -6,7 +6,8 @@
 "use strict";
 
 const MAX_ZOOM = 48; // Screen pixels per image pixel.
-const POINT_RADIUS = 4; // Screen pixels, like the next two.
+const POINT_RADIUS = 4; // Screen pixels, like the next three.
+const EDGE_ROOM = 24;
 const DRAG_FROM = 4;
 const REACH = { mouse: 5, touch: 18 };
 const MAX_NAMES = 40; // More would hide the picture.
@@ -91,7 +92,7 @@ class Viewer {
     this.pointers = new Map();
     element.classList.add("viewer");
     element.classList.toggle("zoomable", zoomable);
-    new ResizeObserver(() => this.scene && (this.fitted ? this.fit() : this.draw())).observe(element);
+    new ResizeObserver(() => this.scene && this.refresh()).observe(element);
     element.addEventListener("pointermove", (event) => this.pointerMoved(event));
     element.addEventListener("pointerleave", () => this.tip && (this.tip.hidden = true));
     if (!zoomable) {
@@ -119,8 +120,10 @@ class Viewer {
       if (this.sideBySide) add(pane, "span", { class: "camera" }, camera);
       this.layers.push(layer);
     });
+    if (!this.panes.length) this.panes.push(add(this.element, "div", { class: "pane" }));
     for (const pane of this.panes) add(pane, "svg", { class: "marks", "aria-hidden": "true" });
     this.tip = add(this.element, "span", { class: "tip", hidden: "" });
+    this.hidePanes();
     this.fit();
   }
 
@@ -161,6 +164,21 @@ class Viewer {
     }
   }
 
+  // Side by side: each camera alone in turn, then both again.
+  nextCameras() {
+    const shown = this.panes.filter((pane) => !pane.hidden);
+    const alone = shown.length > 1 ? this.panes[0] : this.panes[this.panes.indexOf(shown[0]) + 1];
+    this.onlyCamera = this.scene.cameras[this.panes.indexOf(alone)];
+    this.hidePanes();
+    this.refresh();
+  }
+
+  hidePanes() {
+    const { cameras } = this.scene;
+    const limited = cameras.includes(this.onlyCamera);
+    this.panes.forEach((pane, index) => (pane.hidden = limited && cameras[index] !== this.onlyCamera));
+  }
+
   get marksShown() {
     return !this.element.classList.contains("bare");
   }
@@ -171,14 +189,23 @@ class Viewer {
 
   // --- The view ---
 
+  get firstPane() {
+    return this.panes.find((pane) => !pane.hidden);
+  }
+
   get paneSize() {
-    const { width, height } = this.panes[0].getBoundingClientRect();
+    const { width, height } = this.firstPane.getBoundingClientRect();
     return [Math.max(width, 1), Math.max(height, 1)];
   }
 
   zoomFor([left, top, right, bottom]) {
     const [width, height] = this.paneSize;
     return Math.min(width / (right - left), height / (bottom - top));
+  }
+
+  // After the panes have changed their size.
+  refresh() {
+    this.lookAt(this.centre, this.fitted ? 0 : this.zoom);
   }
 
   fit() {
@@ -207,7 +234,12 @@ class Viewer {
     const whole = this.zoomFor(extent);
     this.fitted = zoom <= whole;
     this.zoom = Math.max(Math.min(zoom, MAX_ZOOM), whole);
-    this.centre = this.fitted ? centreOf(extent) : centre.map((value, axis) => clamp(value, extent[axis], extent[axis + 2]));
+    // The view stays on the image, but for a strip that leaves room for a name or a handle at its edge.
+    const inset = this.paneSize.map((side) => (side / 2 - EDGE_ROOM) / this.zoom);
+    this.centre = centreOf(extent).map((middle, axis) => {
+      const play = this.fitted ? 0 : Math.max(middle - extent[axis] - inset[axis], 0);
+      return clamp(centre[axis], middle - play, middle + play);
+    });
     this.draw();
   }
 
@@ -235,9 +267,7 @@ class Viewer {
   }
 
   fetchDetail() {
-    const { extent, cameras, scale } = this.scene;
-    const wanted = Math.min(this.zoom * devicePixelRatio, 1);
-    if (wanted <= scale) return;
+    const { extent, cameras, scale, densities } = this.scene;
     const [left, top, right, bottom] = this.window;
     const part = [
       Math.max(Math.floor(left), extent[0]),
@@ -246,6 +276,9 @@ class Viewer {
       Math.min(Math.ceil(bottom), extent[3]),
     ];
     this.layers.forEach((layer, index) => {
+      // A camera may have more pixels than the one in whose pixels the boxes are.
+      const wanted = Math.min(this.zoom * devicePixelRatio, densities[index]);
+      if (wanted <= 1.05 * scale || layer.parentNode.hidden) return;
       const older = [...layer.querySelectorAll(".detail")];
       const picture = addPicture(layer, this.detail(cameras[index], part, wanted), part);
       picture.classList.add("detail");
@@ -272,7 +305,7 @@ class Viewer {
       const { left, top, right, bottom } = pane.getBoundingClientRect();
       return clientX >= left && clientX <= right && clientY >= top && clientY <= bottom;
     };
-    return this.panes.find(under) ?? this.panes[0];
+    return this.panes.find(under) ?? this.firstPane;
   }
 
   placeOf(pointer, pane = this.paneAt(pointer)) {

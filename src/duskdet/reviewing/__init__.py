@@ -1,0 +1,1 @@
+"""A person's decisions on finds and labels, and the data set that follows from them."""

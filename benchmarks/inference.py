@@ -11,7 +11,7 @@ from common import DUSKDET, PEER, WORK, for_the_peer, fresh, linked_folder, peer
 
 import duskdet
 from duskdet.cameras.pairs import as_pair
-from duskdet.tracking.encoding import VideoWriter
+from duskdet.tracking.video_writer import VideoWriter
 
 RUNTIMES = {"onnx": ("onnxruntime", "float32"), "openvino": ("auto", "bfloat16"), "openvino-int8": ("openvino", "int8")}
 """The peer's, and ours in the same precision."""
@@ -19,10 +19,14 @@ RUNTIMES = {"onnx": ("onnxruntime", "float32"), "openvino": ("auto", "bfloat16")
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="+", choices=["arrays", "folder", "track"])
 parser.add_argument("--model", default="street")
-parser.add_argument("--peer-weights", required=True, help="a trained four-channel YOLO11n, from training.py")
+parser.add_argument("--peer-weights", help="a trained four-channel YOLO11n, from training.py; `track` runs without")
 parser.add_argument("--runtimes", nargs="+", choices=RUNTIMES, default=RUNTIMES, help="for arrays")
+parser.add_argument("--frames", type=int, nargs="+", default=(1000, 10_000), help="for track")
 args = parser.parse_args()
-for_the_peer("msrs")
+if args.peer_weights:
+    for_the_peer("msrs")
+elif args.parts != ["track"]:
+    parser.error("arrays and folder need --peer-weights")
 pairs = [as_pair(*paths) for paths in unseen_pairs()]
 
 
@@ -82,7 +86,7 @@ def folder():
 
 
 def track():
-    for frames in (1000, 10_000):
+    for frames in args.frames:
         clip = fresh("clip")
         for camera in ("visible", "infrared"):
             with VideoWriter(clip / f"{camera}.mp4", 30) as writer:
@@ -92,7 +96,7 @@ def track():
         sources = ["--visible", clip / "visible.mp4", "--infrared", clip / "infrared.mp4", "--model", args.model]
         seconds, peak, _ = timed(*DUSKDET, "track", *sources, "--out", fresh("a.jsonl"))
         print(f"{frames} frames: {frames / seconds:.0f} pairs/s with start-up, {peak:.0f} MB")
-        for size in (640, 320) if frames == 1000 else ():
+        for size in (640, 320) if frames == 1000 and args.peer_weights else ():
             other = peer("track", clip, *flags(size))
             print(f"  peer at {size}: {other['pairs_per_second']:.0f} pairs/s without start-up", flush=True)
 

@@ -32,7 +32,11 @@ def as_displayed(pixels: Array, matrix: Matrix) -> Array:
     a, b, c, d = matrix
     if abs(b) > abs(a):
         pixels, a, d = pixels.swapaxes(0, 1), c, b
-    return np.ascontiguousarray(pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1])
+    if a < 0:
+        pixels = np.fliplr(pixels)
+    if d < 0:
+        pixels = np.flipud(pixels)
+    return np.ascontiguousarray(pixels)
 
 
 def _boxes(file: BinaryIO, wanted: bytes, start: int, end: int) -> Iterator[tuple[int, int]]:

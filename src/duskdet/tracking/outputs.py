@@ -14,7 +14,7 @@ from duskdet.io import files
 from duskdet.results import writers
 from duskdet.results.formats import mot
 from duskdet.results.rows import rows
-from duskdet.tracking import encoding, overlay
+from duskdet.tracking import overlay, video_writer
 from duskdet.tracking.settings import RigSettings
 from duskdet.tracking.streams import Step
 from duskdet.tracking.totals import Tally
@@ -33,11 +33,9 @@ class LineFile:
         self._file = self._path.open("xb", buffering=0)
         return self
 
-    def __exit__(self, error: object, *_: object) -> None:
+    def __exit__(self, *_: object) -> None:
         with files.naming(self._path), self._file:
             os.fsync(self._file.fileno())
-        if error and not self._path.stat().st_size:
-            self._path.unlink()
 
     def write(self, lines: str) -> None:
         unwritten = content = lines.encode()
@@ -60,7 +58,7 @@ class Outputs:
         self._events_path = None if events is None or self._events_to_stdout else Path(events)
         self.tallies = {rig.name: Tally(rig) for rig in rigs}
         self._files: dict[Path, LineFile] = {}
-        self._videos: dict[Path, encoding.VideoWriter] = {}
+        self._videos: dict[Path, video_writer.VideoWriter] = {}
         self._tracks_paths = list(dict.fromkeys(rig.out for rig in rigs if rig.out))
         self._check()
 
@@ -73,7 +71,7 @@ class Outputs:
             writers.format_of(self._events_path, ("jsonl",))
         for rig in self._rigs:
             if rig.draw:
-                encoding.check_name(rig.draw)
+                video_writer.check_name(rig.draw)
             if not (rig.out or rig.draw or rig.lines or rig.zones or self._events_path or self._events_to_stdout):
                 raise UsageError("give --out, --events or --draw, or a line or zone to count at")
         resolved = [path.resolve() for path in self.paths]
@@ -95,13 +93,21 @@ class Outputs:
     @contextmanager
     def opened(self, rates: list[float]) -> Iterator[None]:
         """`rates` are the frame rates of the rigs."""
-        with ExitStack() as stack:
-            for rig, fps in zip(self._rigs, rates, strict=True):
-                if rig.draw:
-                    self._videos[rig.draw] = stack.enter_context(encoding.VideoWriter(rig.draw, fps))
-            for path in filter(None, [*self._tracks_paths, self._events_path]):
-                self._files[path] = stack.enter_context(LineFile(path))
-            yield
+        try:
+            with ExitStack() as stack:
+                for rig, fps in zip(self._rigs, rates, strict=True):
+                    if rig.draw:
+                        self._videos[rig.draw] = stack.enter_context(video_writer.VideoWriter(rig.draw, fps))
+                for path in filter(None, [*self._tracks_paths, self._events_path]):
+                    self._files[path] = stack.enter_context(LineFile(path))
+                yield
+        except BaseException:
+            # Empty files would only stand in the way of the next attempt.
+            if not any(tally.frames for tally in self.tallies.values()):
+                for path in self._files:
+                    if not path.stat().st_size:
+                        path.unlink()
+            raise
 
     def add(self, step: Step) -> None:
         rig, tally = step.rig, self.tallies[step.rig.name]

@@ -79,8 +79,9 @@ def _set_rates(opened: dict[Camera, Recording], settings: RigSettings) -> None:
     """A rate that the user gives overrides a file's own. `fps` serves for both cameras where their rates are alike."""
     visible, infrared = opened.get("visible"), opened.get("infrared")
     if infrared:
-        alike = not visible or isinstance(infrared, Folder) or (infrared.fps and infrared.fps == visible.fps)
-        infrared.fps = settings.infrared_fps or (settings.fps if alike else None) or infrared.fps
+        if not visible or isinstance(infrared, Folder) or (infrared.fps and infrared.fps == visible.fps):
+            infrared.fps = settings.fps or infrared.fps
+        infrared.fps = settings.infrared_fps or infrared.fps
     if visible:
         visible.fps = settings.fps or visible.fps
     for recording in opened.values():
@@ -201,7 +202,8 @@ def close_sources(opened: Iterable[Sources]) -> None:
     feeds: list[LiveFeed] = []
     for sources in opened:
         sources.close()
-        feeds += sources.feeds.values() if isinstance(sources, LiveSources) else []
+        if isinstance(sources, LiveSources):
+            feeds += sources.feeds.values()
     deadline_s = time.monotonic() + _CLOSING_S
     for feed in feeds:
         feed.join(max(deadline_s - time.monotonic(), 0))

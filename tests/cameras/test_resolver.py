@@ -162,6 +162,14 @@ def test_two_grey_cameras_that_are_swapped_are_refused(tmp_path, way):
     assert len(way(swapped, tmp_path / "vouched for", encoding=stated(polarity="white-hot"))) == 4
 
 
+def test_a_refused_swap_is_not_held_against_the_right_order():
+    memory, light = SetupMemory(), cv2.cvtColor(PAIRS[0].visible, cv2.COLOR_RGB2GRAY)
+    for _ in range(5):
+        with pytest.raises(InputError, match="cameras swapped"):
+            memory.resolve(as_pair(cv2.blur(PAIRS[0].infrared, (3, 3)), light), None, INFERRED, "pair")
+    assert memory.resolve(as_pair(light, PAIRS[0].infrared), None, INFERRED, "pair").infrared_to_visible is None
+
+
 def test_a_dark_image_takes_the_white_level_of_its_folder(tmp_path):
     pictures = [pair.visible for pair in PAIRS[:3]] + [PAIRS[3].visible // 5]
     pairs = [replace(PAIRS[0], visible=picture.astype(np.uint16) * 257, infrared=None) for picture in pictures]

@@ -101,6 +101,10 @@ def are_swapped(advantages: Sequence[Array | None]) -> bool:
     return bool(sharper > 0.1 and 2 * sharper + stronger > (1.4 if len(known) >= _SEVERAL else 3))
 
 
+def leans_swapped(advantage: Array | None) -> bool:
+    return advantage is not None and bool(advantage.sum() > 0)
+
+
 def detail_advantage(pair: Pair) -> Array | None:
     """Of the infrared picture over the visible one, at the resolution of the smaller. None unless both are grey."""
     if not may_be_swapped(pair):

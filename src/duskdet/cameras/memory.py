@@ -10,10 +10,11 @@ from duskdet.cameras import appearance, resolver, rigs, spot_check
 from duskdet.cameras.appearance import Tones
 from duskdet.cameras.resolver import Evidence, Setup, UnregisteredError
 from duskdet.cameras.rigs import RigLike, Sizes
+from duskdet.errors import InputError
 from duskdet.types import Array, Encoding, Pair
 
 _MAX_SIZES, _MAX_RIGS, _POOLED = 16, 3, 4
-_MAX_PATIENCE = 256
+_MAX_PATIENCE, _GREY_INTERVAL = 256, 32
 _GEOMETRY_ONLY = Encoding(polarity="white-hot")
 _BETTER_BY = 1.5
 """The margin by which another known rig must fit a pair better than the last one did."""
@@ -32,7 +33,9 @@ class _Cameras:
     """The last few of them."""
     patience: int = 1
     """The doubts that are worth a full search. It grows with each search, so that dark scenes stay cheap."""
-    grey_pairs: list[Evidence] = field(default_factory=list)
+    grey_pairs: int = 0
+    details: list[Array | None] = field(default_factory=list)
+    """Of the last few grey pairs that were examined."""
 
     def prefer(self, rig: Array | None) -> None:
         others = [known for known in self.rigs if known is not rig]
@@ -61,7 +64,7 @@ class SetupMemory:
             if len(self._cameras) >= _MAX_SIZES:
                 self._cameras = {}
             cameras = self._cameras[sizes] = _Cameras([None] if sizes[0] == sizes[1] else [])
-        self._check_order(pair, cameras, encoding, source)
+        _check_order(pair, cameras, encoding, source)
         if stated is not None:
             return Setup(rigs.given(stated, sizes, source), black_hot).applied(pair)
 
@@ -89,14 +92,22 @@ class SetupMemory:
         self._black_hot = black_hot
         return black_hot
 
-    def _check_order(self, pair: Pair, cameras: _Cameras, encoding: Encoding, source: Path | str) -> None:
-        """The first few grey pairs in a row are judged together, and the last of them for as long as they fail."""
-        if not appearance.may_be_swapped(pair):
-            cameras.grey_pairs = []
-        elif len(cameras.grey_pairs) < resolver.SAMPLES:
-            sample = [*cameras.grey_pairs, Evidence.of(pair)]
-            resolver.judge(sample, None, None, encoding, source)
-            cameras.grey_pairs = sample
+
+def _check_order(pair: Pair, cameras: _Cameras, encoding: Encoding, source: Path | str) -> None:
+    """Grey pairs are judged together with the last few: each at first, and then now and then."""
+    if not appearance.may_be_swapped(pair):
+        return
+    cameras.grey_pairs += 1
+    if cameras.grey_pairs > resolver.SAMPLES and cameras.grey_pairs % _GREY_INTERVAL:
+        return
+    latest = appearance.detail_advantage(pair)
+    cameras.details = [*cameras.details[1 - resolver.SAMPLES :], latest]
+    if appearance.leans_swapped(latest):
+        try:
+            resolver.check_order(cameras.details, encoding, source)
+        except InputError:
+            cameras.grey_pairs = 0
+            raise
 
 
 def _first(pair: Pair, sizes: Sizes, cameras: _Cameras, source: Path | str) -> list[Array | None]:

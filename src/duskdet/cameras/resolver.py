@@ -84,9 +84,7 @@ def judge(
 
     The rigs in `fallback` serve if none can be found and a pair fits one. For `search` see `alignment.find_rigs`.
     """
-    vouched_for = encoding.polarity or encoding.palette
-    if not vouched_for and appearance.are_swapped([evidence.detail for evidence in sample if evidence.view]):
-        raise InputError(source, f"is grey and far less sharp than the infrared image: {pairs.SWAPPED}")
+    check_order([evidence.detail for evidence in sample if evidence.view], encoding, source)
     tones = [evidence.tones for evidence in sample if evidence.tones]
     black_hot = not encoding.polarity and bool(tones) and appearance.is_black_hot(tones)
     if sizes is None:
@@ -107,6 +105,12 @@ def judge(
             f"the images ({rigs.describe(sizes)}) cannot be registered: {error}. Make a rig with "
             f"`duskdet register --points`, or set the rig to '{rigs.ALIGNED}' if both show exactly the same view",
         ) from None
+
+
+def check_order(details: Sequence[Array | None], encoding: Encoding, source: Path | str) -> None:
+    vouched_for = encoding.polarity or encoding.palette
+    if not vouched_for and appearance.are_swapped(details):
+        raise InputError(source, f"is grey and far less sharp than the infrared image: {pairs.SWAPPED}")
 
 
 class UnregisteredError(InputError):

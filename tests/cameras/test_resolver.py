@@ -164,9 +164,10 @@ def test_two_grey_cameras_that_are_swapped_are_refused(tmp_path, way):
 
 def test_a_refused_swap_is_not_held_against_the_right_order():
     memory, light = SetupMemory(), cv2.cvtColor(PAIRS[0].visible, cv2.COLOR_RGB2GRAY)
+    swapped = as_pair(cv2.blur(PAIRS[0].infrared, (5, 5)), light)
     for _ in range(5):
         with pytest.raises(InputError, match="cameras swapped"):
-            memory.resolve(as_pair(cv2.blur(PAIRS[0].infrared, (3, 3)), light), None, INFERRED, "pair")
+            memory.resolve(swapped, None, INFERRED, "pair")
     assert memory.resolve(as_pair(light, PAIRS[0].infrared), None, INFERRED, "pair").infrared_to_visible is None
 
 

@@ -15,6 +15,8 @@ from duskdet.types import Array, Pair, size_of
 
 _GRID = (160, 128)
 _SEVERAL = 4
+_MAX_CHROMA = 2
+"""Of a grey picture after compression. A colour camera has more even by night."""
 _PALE, _NEARLY_WHITE = 140, 210
 
 
@@ -87,7 +89,7 @@ def has_both_polarities(pictures: Sequence[Tones]) -> bool:
 
 def may_be_swapped(pair: Pair) -> bool:
     """Colour gives the visible camera away, and depth the infrared one. Otherwise only sharpness can."""
-    if pair.visible is None or not palettes.is_grey(pair.visible):
+    if pair.visible is None or not palettes.is_grey(pair.visible, _MAX_CHROMA):
         return False
     return _is_picture(pair) and not thermal.fault(pair.visible)
 
@@ -97,8 +99,12 @@ def are_swapped(advantages: Sequence[Array | None]) -> bool:
     known = [advantage for advantage in advantages if advantage is not None]
     if len(known) <= len(advantages) * 3 / 4:
         return False
-    sharper, stronger = np.median(known, axis=0)
-    return bool(sharper > 0.1 and 2 * sharper + stronger > (1.4 if len(known) >= _SEVERAL else 3))
+    sharper, stronger, wider = np.median(known, axis=0)
+    # Single pairs scatter widely, so a few must be far more telling than many.
+    doubt = max(1.0, 2.4 / len(known) ** 0.35)
+    far_sharper = sharper > 0.1 and 2 * sharper + stronger > 1.7 * doubt
+    far_richer = sharper > -0.3 and sharper + stronger + wider > 1.9 * doubt
+    return bool(far_sharper or far_richer)
 
 
 def leans_swapped(advantage: Array | None) -> bool:
@@ -117,12 +123,13 @@ def detail_advantage(pair: Pair) -> Array | None:
 
 
 def _detail(grey: Array) -> Array:
-    """In octaves: how much of the strongest edges lies in the finest detail, and how strong that detail is."""
+    """In octaves: how much of the strongest edges lies in the finest detail, how strong that is, and the range."""
     values = grey.astype(np.float32)
     blurred = {sigma: cv2.GaussianBlur(values, (0, 0), sigma) for sigma in (1, 2, 4)}
     fine, coarse = np.abs(values - blurred[1])[::2, ::2], np.abs(blurred[2] - blurred[4])[::2, ::2]
     strong, strongest = np.quantile(fine, [0.99, 0.999]) + 1e-3
-    return np.log2([strongest / (np.quantile(coarse, 0.999) + 1e-3), strong])
+    darkest, brightest = np.quantile(grey[::4, ::4], [0.005, 0.995])
+    return np.log2([strongest / (np.quantile(coarse, 0.999) + 1e-3), strong, brightest - darkest + 1])
 
 
 def _is_picture(pair: Pair) -> bool:

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from duskdet.cameras import dronevehicle, edges
 from duskdet.errors import InputError
 from duskdet.io import images
@@ -122,11 +120,6 @@ def from_bands(bands: dict[str, Bands], id: str = "", notice: Notice | None = No
     if notice and infrared and infrared.palette and not infrared.encoding.palette:
         notice(InputError(infrared.source, FALSE_COLOUR))
     return replace(pair, content=content) if (content := dronevehicle.inside_border(pair)) else pair
-
-
-def infrared_of(frame: Array, source: str, encoding: Encoding = INFERRED) -> Array:
-    """A video's frame, RGB or grey and of any depth, as an infrared image: palette and stated polarity are undone."""
-    return Bands(source, np.atleast_3d(frame), encoding=encoding).infrared()
 
 
 def _check_cameras(visible: Bands, infrared: Bands) -> None:

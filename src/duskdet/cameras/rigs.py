@@ -1,7 +1,6 @@
 """Rigs that a user gives: rig files, and the names of the ways in which two cameras can share one view."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import field_validator
@@ -10,7 +9,7 @@ from duskdet.cameras import alignment
 from duskdet.errors import InputError
 from duskdet.io import files
 from duskdet.spec import Versioned
-from duskdet.types import INFERRED, Array, PairFiles, Size
+from duskdet.types import Array, PairFiles, Size
 
 ALIGNED = "aligned"
 """In place of a rig file: both images show exactly the same view."""
@@ -51,10 +50,9 @@ def load_rig(rig: Rig | str | Path) -> Rig | str:
     return Rig.parse(files.read_text(Path(rig)), Path(rig))
 
 
-def given(rig: Rig | str | None, sizes: Sizes, source: Path | str) -> tuple[Array, ...]:
+def given(rig: Rig | str, sizes: Sizes, source: Path | str) -> tuple[Array, ...]:
     """The homography that the user asked for, if it was made for images of these sizes."""
     visible, infrared = sizes
-    rig = rig or ALIGNED
     if isinstance(rig, str):
         return () if rig == ALIGNED and visible == infrared else (alignment.same_view(rig, visible, infrared),)
     expected = rig.visible_size or visible, rig.infrared_size or infrared
@@ -79,17 +77,7 @@ def describe(sizes: Sizes) -> str:
     return " and ".join(f"{width}x{height}" for width, height in sizes)
 
 
-# Until their callers have moved to the resolver.
-SAMPLES = 12
-
-
-def estimated(views: Any, source: Path | str) -> tuple[Array, ...]:
-    from duskdet.cameras.resolver import Evidence, judge
-
-    sizes = views[0].visible_size, views[0].infrared_size
-    return judge([Evidence(view, None, None) for view in views], sizes, None, INFERRED, source).rigs
-
-
+# Until its caller has moved to the resolver.
 def align(sized: dict[PairFiles, Sizes], rig: RigLike) -> dict[PairFiles, PairFiles | InputError]:
     from duskdet.cameras.resolver import resolve_files
 

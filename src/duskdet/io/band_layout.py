@@ -119,5 +119,5 @@ def _is_mask(band: Array) -> bool:
     opaque_values = (1, 255, 65535) if band.dtype.kind == "f" else (255, np.iinfo(band.dtype).max)
     for part in (band[::16, ::16], band):
         if len(shown := part[part > 0]):
-            return bool(shown.max() in opaque_values and (shown == shown.max()).mean() > 0.6)
+            return bool(float(shown.max()) in opaque_values and (shown == shown.max()).mean() > 0.6)
     return True

@@ -38,7 +38,7 @@ class Bands:
     """What the file calls its bands."""
     encoding: Encoding = INFERRED
     whole: "Bands | None" = None
-    """A sample of the map that this is a window of. What is inferred from it holds for every window."""
+    """A sample of the map or video that this is a part of. What is inferred from it holds for every part."""
     pixel_m: tuple[float, float] | None = None
     """A pixel's width and height on the ground."""
     is_stacked: bool = False
@@ -105,10 +105,6 @@ class Bands:
         if colours.dtype != np.uint8:
             colours = scale_reflectance(colours[::8, ::8], white_level(colours[::8, ::8]))
         return palettes.is_grey(colours)
-
-    @property
-    def colourful(self) -> bool:
-        return not self.is_grey
 
     @lazy
     def palette(self) -> Palette | None:

@@ -89,10 +89,10 @@ def _chroma(rgb: Array) -> Array:
     return np.abs(sample[..., 0] - sample[..., 1]) + np.abs(sample[..., 1] - sample[..., 2])
 
 
-def is_grey(rgb: Array) -> bool:
+def is_grey(rgb: Array, max_chroma: int = 6) -> bool:
     """Whether an 8-bit picture has no more colour than compression, a logo or a caption gives a grey one."""
     chroma = _chroma(rgb)
-    return bool(np.count_nonzero(chroma > 6) <= 0.1 * chroma.size)
+    return bool(np.count_nonzero(chroma > max_chroma) <= 0.1 * chroma.size)
 
 
 def is_vivid(rgb: Array) -> bool:

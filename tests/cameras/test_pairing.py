@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from support import load, messages, noise, put, put_pairs, put_tiff
 
 from duskdet.cameras import names
@@ -110,3 +113,53 @@ def test_unmarked_files_are_told_by_their_bands(tmp_path, bands, role):
     put_tiff(tmp_path / "images/a.tif", noise(0)[..., [0, 1, 2, 0][:bands]])
     (record,) = load(tmp_path).records
     assert record.files.paths == [getattr(record.files, role)]
+
+
+SHOT = "DJI_20250101120000_0001"
+
+
+@pytest.mark.parametrize(
+    ("visible", "infrared", "others"),
+    [
+        (f"{SHOT}_V_point1.JPG", f"{SHOT}_T_point1.JPG", []),
+        (f"{SHOT}_W_north gate_2.JPG", "DJI_20250101120001_0001_T_north gate_2.JPG", [f"{SHOT}_S_north gate_2.JPG"]),
+        (f"{SHOT}_WIDE.jpg", f"{SHOT}_THRM.jpg", [f"{SHOT}_SCRN.jpg"]),
+        (f"{SHOT}_ZOOM.jpg", f"{SHOT}_INFRA.jpg", []),
+        (f"{SHOT}_D.JPG", f"{SHOT}_MS_NIR.TIF", [f"{SHOT}_MS_{band}.TIF" for band in ("G", "R", "RE")]),
+        ("DJI_0001_W.JPG", "DJI_0002_T.JPG", []),
+        ("DJI_0001.jpg", "DJI_0002_R.JPG", []),
+        ("DJI_0002.jpg", "DJI_0001_R.JPG", []),
+        ("MAX_0001.JPG", "IRX_0001.JPG", []),
+        (f"{SHOT}_W_JPG.rf.{'a' * 32}.jpg", f"{SHOT}_T_JPG.rf.{'b' * 32}.jpg", []),
+        (f"5f3a9c1e-{SHOT}_W.JPG", f"81234567-{SHOT}_T.JPG", []),
+    ],
+)
+def test_the_names_that_drones_and_labelling_tools_give(tmp_path, visible, infrared, others):
+    touch(tmp_path, visible, infrared, *others)
+    paired = pair_sources(tmp_path, tmp_path)
+    assert list(stems(paired).values()) == [(visible, infrared)]
+    assert sorted(Path(problem.file).name for problem in paired.problems) == sorted(others)
+
+
+def test_the_clock_tells_which_neighbour_is_the_partner(tmp_path):
+    """The first and last files have lost their partners, so counting alone would pair the wrong ones."""
+    for number, second in enumerate((0, 10, 10, 20, 20, 30), 1):
+        exif = Image.Exif()
+        exif.get_ifd(0x8769)[0x9003] = f"2025:01:01 12:00:{second:02d}"
+        Image.new("RGB", (8, 8)).save(tmp_path / f"DJI_000{number}_{'TW'[number % 2]}.JPG", exif=exif)
+    found = [names for names in stems(pair_sources(tmp_path, tmp_path)).values() if all(names)]
+    assert found == [("DJI_0003_W.JPG", "DJI_0002_T.JPG"), ("DJI_0005_W.JPG", "DJI_0004_T.JPG")]
+
+
+def test_unmarked_dji_files_are_told_by_their_size(tmp_path):
+    for number in range(1, 5):
+        put(tmp_path / f"DJI_000{number}.JPG", noise(number, (200, 150) if number % 2 else (160, 120)))
+    assert list(stems(pair_sources(tmp_path, tmp_path)).values()) == [
+        ("DJI_0001.JPG", "DJI_0002.JPG"),
+        ("DJI_0003.JPG", "DJI_0004.JPG"),
+    ]
+
+
+@pytest.mark.parametrize("stem", ["20240301-0001", "00000012-a", "video-frame-Wd2MnBuYtRqPxK4co", "scan_0001_R"])
+def test_ordinary_names_have_neither_mark_nor_decoration(stem):
+    assert names.marker(stem) == (stem, None)

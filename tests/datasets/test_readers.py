@@ -7,24 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from label_files import BOX, bndbox, one_pair, voc
 from support import UTM, load, messages, noise, put, put_pairs, put_tiff
 
 import duskdet
 from duskdet.datasets.formats import vedai
 from duskdet.errors import InputError
 from duskdet.io.maps import Georeference
-
-BOX = [10, 20, 50, 60]
-
-
-def voc(*objects, head=""):
-    return f"{head}<annotation>{''.join(f'<object>{item}</object>' for item in objects)}</annotation>"
-
-
-def bndbox(name, box=BOX):
-    return "<name>{}</name><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>".format(
-        name, *box
-    )
 
 
 def coco(image_id=1, category_id=1, **annotation):
@@ -37,13 +26,6 @@ def coco(image_id=1, category_id=1, **annotation):
             ],
         }
     )
-
-
-def one_pair(root, files):
-    put_pairs(root, ["7"])
-    for name, content in files.items():
-        put(root / name, content)
-    return load(root)
 
 
 def yolo(root, text, name="7.txt"):

@@ -70,7 +70,9 @@ def test_a_marked_folder_of_results_is_named(tmp_path):
 
 def test_corrected_output_and_converted_labels_are_labels(tmp_path):
     assert_one_label(one_pair(tmp_path / "converted", {"a.json": coco(score=1.0)}), BOX)
-    corrected = one_pair(tmp_path / "corrected", {"labels/7.txt": f"0 .7 .125 .2 .125 0.4\n{ROW}", "classes.txt": "car"})
+    corrected = one_pair(
+        tmp_path / "corrected", {"labels/7.txt": f"0 .7 .125 .2 .125 0.4\n{ROW}", "classes.txt": "car"}
+    )
     assert (len(corrected.records[0].labels), corrected.problems) == (2, [])
 
 
@@ -93,7 +95,11 @@ def test_pairs_that_a_file_spells_out_are_not_inferred(tmp_path):
     visible, infrared = put(tmp_path / "x/one.png", noise(0)), put(tmp_path / "y/two.png", noise(1, (60, 40), False))
     document = json.loads(coco(str(visible), bbox=[90, 20, 20, 20]))
     rig = np.diag([2.0, 2, 1]).tolist()
-    document["images"][0] |= {"files": {"visible": str(visible), "infrared": str(infrared)}, "rigs": [rig], "ground_m": 0.2}
+    document["images"][0] |= {
+        "files": {"visible": str(visible), "infrared": str(infrared)},
+        "rigs": [rig],
+        "ground_m": 0.2,
+    }
     dataset = with_files(tmp_path / "review", {"duskdet.yaml": "pairs: labels.json", "labels.json": document})
     assert_one_label(dataset, [90, 20, 110, 40])
     (record,) = dataset.records
@@ -110,7 +116,9 @@ def test_the_boxes_of_an_absent_image_land_on_no_namesake(tmp_path, absent):
 
 
 def test_two_names_for_one_image_are_an_error(tmp_path):
-    assert "both 'day/7.jpg' and 'night/7.jpg'" in messages(one_pair(tmp_path, {"a.json": coco("day/7.jpg", "night/7.jpg")}), "error")
+    assert "both 'day/7.jpg' and 'night/7.jpg'" in messages(
+        one_pair(tmp_path, {"a.json": coco("day/7.jpg", "night/7.jpg")}), "error"
+    )
 
 
 def test_names_that_differ_only_high_up_and_captions_beside_them(tmp_path):
@@ -153,7 +161,10 @@ def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, encoding):
         ({"7.xml": voc(bndbox("car", [0.1, 0.25, 0.5, 0.75]))}, "run from 0 to 1"),
         ({"a.json": coco(bbox=[0.1, 0.25, 0.4, 0.5])}, "run from 0 to 1"),
         ({"7.csv": "x,y\n0.3,0.5"}, "run from 0 to 1"),
-        ({"7.csv": "x,y\n1,2\n" + "".join(f"{x},400\n" for x in range(5))}, "5 of 6 labels have no size or lie outside"),
+        (
+            {"7.csv": "x,y\n1,2\n" + "".join(f"{x},400\n" for x in range(5))},
+            "5 of 6 labels have no size or lie outside",
+        ),
         ({"7.csv": "cx,cy,w,h,angle\n30,40,9,9,45"}, "has an angle"),
         ({"a.json": coco(bbox=[30, 40, 9, 9, 45])}, "is not x, y, width, height"),
         (YOLO | {"data.yaml": "names: [bus]"}, "calls class 0"),
@@ -250,7 +261,9 @@ def yolo_rows(xyxy, size):
 )
 def test_two_cameras_with_unknown_marks_stop(tmp_path, drawn, visible, infrared, is_grey, cause):
     for index, (pair, labels) in enumerate(drawn):
-        first = put(tmp_path / visible.format(index), pair.visible.mean(2).astype(np.uint8) if is_grey else pair.visible)
+        first = put(
+            tmp_path / visible.format(index), pair.visible.mean(2).astype(np.uint8) if is_grey else pair.visible
+        )
         put(tmp_path / infrared.format(index), 255 - pair.visible[..., 1])
         put(first.with_suffix(".txt"), yolo_rows(labels.xyxy, pair.size))
     assert cause in messages(load(tmp_path), "error")

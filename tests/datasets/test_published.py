@@ -36,7 +36,12 @@ def test_kaist_text(tmp_path):
     files = {"annotations/set00/V000/I00019.txt": "% bbGt version=3\n", "annotations/set06_V000_I00019.txt": KAIST_TEXT}
     dataset = with_files(kaist(tmp_path), files)
     empty, test = dataset.records
-    assert (dataset.classes, dataset.problems, splits(dataset), len(empty.labels)) == (("person",), [], ["train", "test"], 0)
+    assert (dataset.classes, dataset.problems, splits(dataset), len(empty.labels)) == (
+        ("person",),
+        [],
+        ["train", "test"],
+        0,
+    )
     assert (test.labels.xyxy[0].tolist(), test.labels.ignored.tolist()) == (BOX, [False, True])
     assert test.labels.occlusion.tolist() == [1, 2]
     assert test.ignored_regions.tolist() == [[1, 2, 4, 6], [5, 6, 12, 14], [9, 10, 20, 22]]
@@ -44,7 +49,9 @@ def test_kaist_text(tmp_path):
 
 
 def test_kaist_xml_and_its_lists(tmp_path):
-    person, people = (tags(name=name, bndbox=tags(x=10, y=20, w=40, h=40), occlusion=2) for name in ("person", "people"))
+    person, people = (
+        tags(name=name, bndbox=tags(x=10, y=20, w=40, h=40), occlusion=2) for name in ("person", "people")
+    )
     files = {f"annotations-xml-new-sanitized/set0{n}/V000/I00019.xml": voc(person, people) for n in (0, 6)}
     lists = {"imageSets/train-all-02.txt": "set00/V000/I00019\n", "imageSets/test-all-20.txt": "set06/V000/I00019\n"}
     dataset = with_files(kaist(tmp_path), files | lists)
@@ -53,7 +60,10 @@ def test_kaist_xml_and_its_lists(tmp_path):
 
 
 def test_people_are_a_class_outside_kaist(tmp_path):
-    assert one_pair(tmp_path, {"7.xml": voc(bndbox("people"), bndbox("cyclist", SHIFTED))}).classes == ("cyclist", "people")
+    assert one_pair(tmp_path, {"7.xml": voc(bndbox("people"), bndbox("cyclist", SHIFTED))}).classes == (
+        "cyclist",
+        "people",
+    )
 
 
 def test_drone_vehicle_s_names_are_mended_only_among_its_classes(tmp_path):

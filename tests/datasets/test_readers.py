@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from label_files import BOX, bndbox, one_pair, voc
-from support import UTM, load, messages, noise, put, put_pairs, put_tiff
+from support import UTM, load, messages, noise, put, put_tiff
 
 import duskdet
 from duskdet.datasets.formats import vedai

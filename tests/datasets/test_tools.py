@@ -10,7 +10,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from label_files import BOX, TURNED, WIDE, assert_one_label, bndbox, coco, objects, one_pair, polygon, tags, voc, with_files
+from label_files import (
+    BOX,
+    TURNED,
+    WIDE,
+    assert_one_label,
+    bndbox,
+    coco,
+    objects,
+    one_pair,
+    polygon,
+    tags,
+    voc,
+    with_files,
+)
 from support import load, messages, noise, put, put_pairs
 
 from duskdet.datasets.formats import outlines
@@ -23,7 +36,9 @@ HASH = "0123456789abcdef" * 2
 
 
 def cvat(shapes, name="7.png"):
-    declared = tags(meta=tags(task=tags(labels=tags(label=tags(name="car")) + tags(label=tags(name="sky", type="tag")))))
+    declared = tags(
+        meta=tags(task=tags(labels=tags(label=tags(name="car")) + tags(label=tags(name="sky", type="tag"))))
+    )
     image = f'<image id="0" name="{name}" width="100" height="80"><tag label="sky"/>{shapes}</image>'
     return {"annotations.xml": f'<?xml version="1.0" encoding="utf-8"?>\n{tags(annotations=declared + image)}'}
 
@@ -61,7 +76,9 @@ def studio(*values, **more):
 def studio_table(delimiter):
     text = io.StringIO()
     regions = json.dumps([PERCENT | ORIGINAL | {"rectanglelabels": ["car"]}])
-    csv.writer(text, delimiter=delimiter).writerows([["annotation_id", "id", "image", "label"], [1, 1, UPLOAD, regions]])
+    csv.writer(text, delimiter=delimiter).writerows(
+        [["annotation_id", "id", "image", "label"], [1, 1, UPLOAD, regions]]
+    )
     return text.getvalue()
 
 
@@ -207,7 +224,11 @@ def test_an_outline_is_an_oriented_box_only_if_it_is_a_turned_rectangle(tmp_path
 
 @pytest.mark.parametrize(
     ("other_row", "box_type"),
-    [("0 .5 .5 .1 .1", "boxes"), ("0 .1 .1 .2 .1 .3 .2 .2 .3 .1 .3", "boxes"), ("0 .1 .1 .3 .1 .3 .3 .1 .2", "oriented")],
+    [
+        ("0 .5 .5 .1 .1", "boxes"),
+        ("0 .1 .1 .2 .1 .3 .2 .2 .3 .1 .3", "boxes"),
+        ("0 .1 .1 .3 .1 .3 .3 .1 .2", "oriented"),
+    ],
 )
 def test_four_yolo_corners_among_boxes_or_outlines_are_an_outline(tmp_path, other_row, box_type):
     dataset = one_pair(tmp_path, {"labels/7.txt": f"0 .1 .25 .5 .7 .45 .75 .15 .72\n{other_row}"} | NAMES)
@@ -225,7 +246,9 @@ def test_cvat_video_tracks_label_their_frames(tmp_path):
 
 def test_cvat_s_masks_beside_voc_are_no_images(tmp_path):
     masks = {f"Segmentation{kind}/7.png": noise(1) for kind in ("Class", "Object")}
-    assert_one_label(with_files(tmp_path, {"JPEGImages/7.png": noise(0), "Annotations/7.xml": voc(bndbox("car"))} | masks), BOX)
+    assert_one_label(
+        with_files(tmp_path, {"JPEGImages/7.png": noise(0), "Annotations/7.xml": voc(bndbox("car"))} | masks), BOX
+    )
 
 
 def test_shapes_without_a_box_are_counted(tmp_path):
@@ -236,7 +259,9 @@ def test_shapes_without_a_box_are_counted(tmp_path):
 
 def test_the_joints_of_a_pose_are_no_objects(tmp_path):
     files = labelme("rectangle", CORNERS, group_id=1)
-    files["visible/7.json"]["shapes"].append({"label": "eye", "points": [[20, 30]], "group_id": 1, "shape_type": "point"})
+    files["visible/7.json"]["shapes"].append(
+        {"label": "eye", "points": [[20, 30]], "group_id": 1, "shape_type": "point"}
+    )
     assert_one_label(one_pair(tmp_path, files), BOX)
 
 
@@ -265,7 +290,11 @@ def test_a_parent_category_is_no_class(tmp_path):
 
 def test_labels_of_one_roboflow_copy_never_land_on_another(tmp_path):
     kept, deleted = (f"7_png.rf.{digit * 32}" for digit in "ab")
-    files = {f"images/{kept}.png": noise(0), f"labels/{kept}.txt": "0 .3 .5 .4 .5", f"labels/{deleted}.txt": "0 .5 .5 .1 .1"}
+    files = {
+        f"images/{kept}.png": noise(0),
+        f"labels/{kept}.txt": "0 .3 .5 .4 .5",
+        f"labels/{deleted}.txt": "0 .5 .5 .1 .1",
+    }
     dataset = with_files(tmp_path, files | NAMES)
     assert (objects(dataset), messages(dataset, "error")) == ({kept: [("car", BOX)]}, "")
 

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from duskdet.cameras.rigs import ALIGNED
+from duskdet.cameras.rigs import NAMED
 from duskdet.datasets.dataset import Dataset, open_dataset
 from duskdet.datasets.description import Description, describe
 from duskdet.datasets.problems import by_cause, summarised
@@ -24,7 +24,7 @@ def described(
     if fold:
         changes["fold"] = fold
     if rig:
-        changes["rig"] = ALIGNED if rig == ALIGNED else str(Path(rig).resolve())
+        changes["rig"] = str(rig) if rig in NAMED else str(Path(rig).resolve())
     return describe(Path(data)).replace(**changes)
 
 

@@ -24,7 +24,7 @@ def check(
         json: Print everything as JSON.
         report: Also write an HTML report.
         protocol: Use a paper's classes and split.
-        rig: A rig file, or 'aligned' to skip registration.
+        rig: A rig file, or a word such as 'aligned' or 'mirrored' to skip registration.
     """
     try:
         result = duskdet.check(data, report=report, protocol=protocol, rig=rig)

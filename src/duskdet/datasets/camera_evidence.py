@@ -26,8 +26,8 @@ def check_one_camera(
     pairs: Sequence[ImagePair], infos: Mapping[PairFiles, PairInfo], labelled: Collection[ImagePair]
 ) -> list[Problem]:
     readable = [pair for pair in pairs if pair.sizes]
-    colour = [pair for pair in readable if getattr(infos[pair.files], "is_colour", True)]
-    grey = [pair for pair in readable if not getattr(infos[pair.files], "is_colour", True)]
+    colour = [pair for pair in readable if infos[pair.files].is_colour]
+    grey = [pair for pair in readable if not infos[pair.files].is_colour]
     is_mixed = min(len(colour), len(grey)) >= max(1, _MIN_SHARE_OF_RARER_KIND * len(readable))
     if is_mixed and _are_two_cameras(colour, grey, labelled):
         cause = (

@@ -3,12 +3,12 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from duskdet.cameras import pairing, rigs
+from duskdet.cameras import pairing, resolver, rigs
 from duskdet.datasets import (
     camera_evidence,
     inferences,
@@ -35,7 +35,7 @@ from duskdet.datasets.selection import Selection
 from duskdet.errors import InputError
 from duskdet.io import files
 from duskdet.spec import BoxType
-from duskdet.types import CAMERAS, Camera, PairFiles, Problem, Record
+from duskdet.types import CAMERAS, INFERRED, Camera, PairFiles, Problem, Record
 
 _MIN_LABELS_TO_JUDGE = 4
 POINT_RADIUS_M, POINT_RADIUS_PX = 6.0, 10.0
@@ -141,7 +141,10 @@ def _open_folder(
     findings.problems += paired.problems
     if not _states_cameras(description):
         findings.inferences += inferences.of_cameras(paired, root)
-    infos = dict(zip(paired.pairs, scan(paired.pairs), strict=True))
+    places = {pair: paired.places[pair] for pair in paired.pairs}
+    if (encoding := description.encoding()) != INFERRED:
+        places = {replace(pair, encoding=encoding): place for pair, place in places.items()}
+    infos = dict(zip(places, scan(list(places)), strict=True))
     for pair, info in infos.items():
         for severity, index, cause in info.notices:
             findings.problems.append(Problem(severity, str(pair.paths[index]), cause))  # type: ignore[arg-type]
@@ -150,7 +153,7 @@ def _open_folder(
     label_files = (
         [path for path in files.select(root / stated)[1] if not files.is_image(path)] if stated else other_files
     )
-    pairs = [ImagePair(pair, paired.places[pair], info.sizes) for pair, info in infos.items()]
+    pairs = [ImagePair(pair, places[pair], info.sizes) for pair, info in infos.items()]
     folder = DataFolder(description, layout, pairs, list(dict.fromkeys(other_files + label_files)))
     return folder, infos, [path for path in label_files if not splits.is_list(path)]
 
@@ -169,7 +172,7 @@ def _pair(description: Description, layout: Layout) -> pairing.Paired:
     images = [pairing.Named.of(path, root, layout.ordinary_name) for path in layout.paths if files.is_image(path)]
     if not images:
         raise InputError(root, "holds no images")
-    return pairing.pair_folder(images, role_of, layout.has_unpaired_images)
+    return pairing.pair_folder(images, lambda paths: role_of(paths, description.encoding()), layout.has_unpaired_images)
 
 
 def _is_one_camera_by_inference(folder: DataFolder) -> bool:
@@ -207,7 +210,7 @@ def _label_pairs(
     kept = unlabelled.sort_out(folder.pairs, chosen, split_of, description.unlabelled)
     findings.problems += [*split_problems, *kept.problems]
     findings.inferences += kept.inferences
-    aligned = _align(description, {pair.files: infos[pair.files] for pair in kept.pairs})
+    aligned = _resolve(description, kept.pairs)
     maker = RecordMaker(cleaner, description)
     labelled = []
     for pair in kept.pairs:
@@ -217,6 +220,8 @@ def _label_pairs(
         elif pair.sizes:
             labelled.append(maker.make(pair, placed, infos[pair.files], chosen.claims.get(pair, []), split_of[pair]))
             findings.problems += labelled[-1].problems
+    readings = [(infos[one.pair.files], one.record.files) for one in labelled]
+    findings.inferences += inferences.of_pixels(readings, description)
     return labelled
 
 
@@ -254,11 +259,15 @@ def _point_radius(description: Description, infos: dict[PairFiles, PairInfo]) ->
     return round(POINT_RADIUS_M / float(np.median(ground_m)), 1) if ground_m else POINT_RADIUS_PX
 
 
-def _align(description: Description, infos: dict[PairFiles, PairInfo]) -> dict[PairFiles, PairFiles | InputError]:
-    sized = {
-        pair: (known.sizes["visible"], known.sizes["infrared"])
-        for pair, known in infos.items()
-        if pair.visible and pair.infrared and known.sizes and not known.is_map and not pair.rigs
-    }
-    rig = description.rig
-    return rigs.align(sized, rig if rig in (None, rigs.ALIGNED) else description.path / str(rig))
+def _resolve(description: Description, pairs: Sequence[ImagePair]) -> dict[PairFiles, PairFiles | InputError]:
+    """Each readable pair with its rigs and its encoding, or the reason why it cannot be used."""
+    rig: str | Path | None = description.rig
+    if rig is not None and rig not in rigs.NAMED:
+        rig = description.path / rig
+    sized = {pair.files: pair.sizes for pair in pairs if pair.sizes}
+    resolved = resolver.resolve_files({one: sizes for one, sizes in sized.items() if not one.rigs}, rig)
+    # A listed pair brings its own rigs, and only its encoding is left to work out.
+    with_own_rigs = {one: sizes for one, sizes in sized.items() if one.rigs}
+    for listed, placed in resolver.resolve_files(with_own_rigs, rigs.ALIGNED).items():
+        resolved[listed] = placed if isinstance(placed, InputError) else replace(placed, rigs=listed.rigs)
+    return resolved

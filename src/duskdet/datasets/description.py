@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
+from duskdet.cameras import encoding
 from duskdet.cameras.names import SPLIT_WORDS
-from duskdet.errors import InputError, explain
+from duskdet.errors import InputError, UsageError, explain
 from duskdet.io import files
 from duskdet.settings import Fold
 from duskdet.spec import Frozen
-from duskdet.types import Camera
+from duskdet.types import Camera, Encoding, Polarity
 
 FILE_NAME = "duskdet.yaml"
 """A folder that holds this file is described by it."""
@@ -54,7 +55,11 @@ class Description(Frozen):
     class_field: str | None = None
     """The field of a map layer that holds the class."""
     rig: str | None = None
-    """A rig file, or `aligned`."""
+    """A rig file, or a word such as `aligned`."""
+    bands: str | list[str | None] | None = None
+    white_level: PositiveFloat | None = None
+    palette: str | None = None
+    polarity: Polarity | None = None
     train: str | list[str] | None = None
     """Folders, or files that list ids; likewise `val` and `test`."""
     val: str | list[str] | None = None
@@ -64,6 +69,9 @@ class Description(Frozen):
     point_radius: PositiveFloat | None = None
     held_out: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Ignore given splits, and hold out this share by a seeded shuffle, as some papers do."""
+
+    def encoding(self) -> Encoding:
+        return encoding.stated(self.bands, self.white_level, self.palette, self.polarity)
 
 
 class _Loader(yaml.BaseLoader):
@@ -98,9 +106,15 @@ def _validated(content: dict[str, Any], path: Path) -> Description:
     if content.get("resolution") in ("512", "1024"):
         content["resolution"] = int(content["resolution"])
     try:
-        return Description.model_validate({key: value for key, value in content.items() if value not in (None, "")})
+        description = Description.model_validate(
+            {key: value for key, value in content.items() if value not in (None, "")}
+        )
+        description.encoding()
     except ValidationError as error:
         raise InputError(path, explain(error)) from None
+    except UsageError as error:
+        raise InputError(path, str(error)) from None
+    return description
 
 
 def describe(data: Path) -> Description:

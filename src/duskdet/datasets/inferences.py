@@ -1,9 +1,14 @@
 """What was worked out about a data set, and not stated."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from duskdet.cameras.pairing import Paired
+from duskdet.datasets import scan
+from duskdet.datasets.description import Description
+from duskdet.types import PairFiles
 
 
 @dataclass(frozen=True)
@@ -28,3 +33,13 @@ def of_cameras(paired: Paired, root: Path) -> list[Inference]:
                 Inference(role, f"{len(paths)} files such as {paths[0].relative_to(root).as_posix()}", evidence)
             )
     return found
+
+
+def of_pixels(readings: Sequence[tuple[scan.PairInfo, PairFiles]], description: Description) -> list[Inference]:
+    """The bands, white level, palette, polarity and rig, each with the number of pairs that showed it."""
+    counts = Counter(item for info, files in readings for item in scan.inferences(info, files).items())
+    return [
+        Inference(key, value, f"for {count} of {len(readings)} pairs, by their pixels")
+        for (key, value), count in sorted(counts.items())
+        if getattr(description, key, None) is None
+    ]

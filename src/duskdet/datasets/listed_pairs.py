@@ -23,7 +23,7 @@ def read(path: Path, root: Path) -> Paired:
             first = next(path for path in (stacked, visible, infrared, root / image["file_name"]) if path)
             rigs = tuple(np.array(rig, np.float64).reshape(3, 3) for rig in image.get("rigs") or ())
             id = str(image.get("pair_id") or names.marker(first.stem)[0])
-            pair = PairFiles(id, visible, infrared, stacked, rigs)
+            pair = PairFiles(id, visible, infrared, stacked, rigs, ground_m=float(image.get("ground_m") or 0) or None)
             paired.pairs.append(pair)
             paired.places[pair] = names.place_of(first.parent.relative_to(root).parts if root in first.parents else ())
     return paired.finished()

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import load, put, put_pairs
+from support import load, noise, put, put_pairs
 
 BOX = [10, 20, 50, 60]
 WIDE = [10, 30, 70, 50]
@@ -49,6 +49,17 @@ def with_files(root, files):
 
 def one_pair(root, files):
     return with_files(put_pairs(root, ["7"]), files)
+
+
+def put_images(root, names):
+    for seed, name in enumerate(names):
+        put(root / f"visible/{name}.png", noise(seed))
+    return root
+
+
+def one_image(root, files):
+    """Quicker than a pair, which has to be registered."""
+    return with_files(root, {"visible/7.png": noise(0)} | files)
 
 
 def objects(dataset):

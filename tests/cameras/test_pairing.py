@@ -160,6 +160,15 @@ def test_unmarked_dji_files_are_told_by_their_size(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("stem", ["20240301-0001", "00000012-a", "video-frame-Wd2MnBuYtRqPxK4co", "scan_0001_R"])
+@pytest.mark.parametrize(
+    "stem",
+    [
+        "20240301-0001",
+        "00000012-a",
+        "123e4567-e89b-12d3-a456-426614174000",
+        "video-frame-Wd2MnBuYtRqPxK4co",
+        "scan_0001_R",
+    ],
+)
 def test_ordinary_names_have_neither_mark_nor_decoration(stem):
     assert names.marker(stem) == (stem, None)

@@ -6,7 +6,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from label_files import BOX, assert_one_label, bndbox, coco, objects, one_pair, tags, voc, with_files
+from label_files import BOX, assert_one_label, bndbox, coco, objects, one_image, put_images, tags, voc, with_files
 from support import command, load, messages, noise, put, put_pairs
 
 import duskdet
@@ -32,7 +32,7 @@ FORMAT = Format((".toy",), lambda path, start: start.startswith("toy"), read_one
 
 def test_a_new_format_takes_one_file_and_one_line(tmp_path, monkeypatch):
     files = {"7.toy": "toy car at 10 20 50 60"}
-    assert one_pair(tmp_path / "data", files).format is None
+    assert one_image(tmp_path / "data", files).format is None
     monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(put(tmp_path / "toy.py", TOY_FORMAT).parent)])
     monkeypatch.setitem(formats.MODULES, "toy", "toy")
     try:
@@ -53,7 +53,7 @@ OUTPUTS = {
 
 @pytest.mark.parametrize("name", OUTPUTS)
 def test_a_model_s_output_is_the_truth_only_when_asked_for(tmp_path, name):
-    alone = one_pair(tmp_path, {name: OUTPUTS[name], "classes.txt": "car"})
+    alone = one_image(tmp_path, {name: OUTPUTS[name], "classes.txt": "car"})
     assert (objects(alone), "is a model's output" in messages(alone, "error")) == ({"7": []}, True)
     beside = with_files(tmp_path, {"instances.json": coco()})
     assert (objects(beside), messages(beside, "error")) == ({"7": [("car", BOX)]}, "")
@@ -63,14 +63,14 @@ def test_a_model_s_output_is_the_truth_only_when_asked_for(tmp_path, name):
 
 
 def test_a_marked_folder_of_results_is_named(tmp_path):
-    dataset = one_pair(tmp_path, {"found/7.txt": ROW, "found/classes.txt": "car", "found/.duskdet": ""})
+    dataset = one_image(tmp_path, {"found/7.txt": ROW, "found/classes.txt": "car", "found/.duskdet": ""})
     assert "found, which is a model's output" in messages(dataset, "error")
     assert_one_label(load(put(tmp_path / "my.yaml", "labels: found")), BOX)
 
 
 def test_corrected_output_and_converted_labels_are_labels(tmp_path):
-    assert_one_label(one_pair(tmp_path / "converted", {"a.json": coco(score=1.0)}), BOX)
-    corrected = one_pair(
+    assert_one_label(one_image(tmp_path / "converted", {"a.json": coco(score=1.0)}), BOX)
+    corrected = one_image(
         tmp_path / "corrected", {"labels/7.txt": f"0 .7 .125 .2 .125 0.4\n{ROW}", "classes.txt": "car"}
     )
     assert (len(corrected.records[0].labels), corrected.problems) == (2, [])
@@ -117,7 +117,7 @@ def test_the_boxes_of_an_absent_image_land_on_no_namesake(tmp_path, absent):
 
 def test_two_names_for_one_image_are_an_error(tmp_path):
     assert "both 'day/7.jpg' and 'night/7.jpg'" in messages(
-        one_pair(tmp_path, {"a.json": coco("day/7.jpg", "night/7.jpg")}), "error"
+        one_image(tmp_path, {"a.json": coco("day/7.jpg", "night/7.jpg")}), "error"
     )
 
 
@@ -146,13 +146,13 @@ def test_names_that_differ_only_high_up_and_captions_beside_them(tmp_path):
 )
 def test_voc_pixels_count_as_their_writer_counts_them(tmp_path, box, more, yaml, expected):
     files = {"7.xml": voc(bndbox("car", box), more=more), "duskdet.yaml": yaml or "path: ."}
-    assert_one_label(one_pair(tmp_path, files), expected)
+    assert_one_label(one_image(tmp_path, files), expected)
 
 
 @pytest.mark.parametrize("encoding", ["GB2312", "Shift_JIS", "UTF-16"])
 def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, encoding):
     text = voc(bndbox("人"), head=f'<?xml version="1.0" encoding="{encoding}"?>')
-    assert_one_label(one_pair(tmp_path, {"7.xml": text.encode(encoding)}), BOX, name="人")
+    assert_one_label(one_image(tmp_path, {"7.xml": text.encode(encoding)}), BOX, name="人")
 
 
 @pytest.mark.parametrize(
@@ -182,23 +182,32 @@ def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path, encoding):
 )
 def test_doubtful_labels_stop_with_the_cause(tmp_path, files, cause):
     with pytest.raises(InputError, match=cause):
-        one_pair(tmp_path, files).raise_first_error()
+        one_image(tmp_path, files).raise_first_error()
+
+
+def test_points_among_boxes_stop_until_one_kind_is_chosen(tmp_path):
+    shapes = [{"label": "car", "shape_type": kind, "points": points} for kind, points in (("rectangle", [BOX[:2], BOX[2:]]), ("point", [[7, 8]]))]
+    with pytest.raises(InputError, match="mixes points with boxes"):
+        one_image(tmp_path, {"7.json": {"shapes": shapes}})
+    boxes, points = (load(put(tmp_path / "my.yaml", f"box_type: {kind}")) for kind in ("boxes", "points"))
+    assert (objects(boxes), points.records[0].labels.centres.tolist()) == ({"7": [("car", BOX)]}, [[7, 8]])
+    assert "skipped 1 label" in messages(boxes)
 
 
 def test_files_that_agree_or_add_up(tmp_path):
-    assert_one_label(one_pair(tmp_path / "a", YOLO | {"export.json": coco(), "copy/7.txt": ROW}), BOX)
-    assert_one_label(one_pair(tmp_path / "b", {"train.json": coco(), "trainval.json": coco()}), BOX)
-    apart = one_pair(tmp_path / "c", {"cars.json": coco(), "people.json": coco(category="person", bbox=ELSEWHERE)})
+    assert_one_label(one_image(tmp_path / "a", YOLO | {"export.json": coco(), "copy/7.txt": ROW}), BOX)
+    assert_one_label(one_image(tmp_path / "b", {"train.json": coco(), "trainval.json": coco()}), BOX)
+    apart = one_image(tmp_path / "c", {"cars.json": coco(), "people.json": coco(category="person", bbox=ELSEWHERE)})
     assert (apart.counts(apart.records), apart.problems) == ({"car": 1, "person": 1}, [])
 
 
 def test_a_second_format_labels_the_images_that_the_first_does_not(tmp_path):
-    dataset = with_files(put_pairs(tmp_path, "78"), YOLO | {"labels/8.xml": voc(bndbox("car"))})
+    dataset = with_files(put_images(tmp_path, "78"), YOLO | {"labels/8.xml": voc(bndbox("car"))})
     assert (objects(dataset), dataset.problems) == ({"7": [("car", BOX)], "8": [("car", BOX)]}, [])
 
 
 def test_images_whose_labels_stay_unread_are_not_background(tmp_path):
-    dataset = with_files(put_pairs(tmp_path, "78"), YOLO | {"other/8.json": {"objects": []}})
+    dataset = with_files(put_images(tmp_path, "78"), YOLO | {"other/8.json": {"objects": []}})
     assert "8.json is JSON with the keys objects" in messages(dataset, "error")
 
 
@@ -212,7 +221,7 @@ def test_each_folder_s_own_class_list_names_its_labels(tmp_path):
 def test_voc_s_main_lists_give_the_split(tmp_path):
     lists = {"Main/train": "7", "Main/val": "8", "Segmentation/train": "8", "Segmentation/val": "7", "Action/val": "7"}
     files = {f"ImageSets/{name}.txt": ids for name, ids in lists.items()} | {"a.json": coco("7.png", "8.png")}
-    assert [record.split for record in with_files(put_pairs(tmp_path, "78"), files).records] == ["train", "val"]
+    assert [record.split for record in with_files(put_images(tmp_path, "78"), files).records] == ["train", "val"]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +235,7 @@ def test_voc_s_main_lists_give_the_split(tmp_path):
     ids=["empty images dropped", "empty images listed", "few listed", "stated"],
 )
 def test_images_that_a_coco_file_does_not_list(tmp_path, labels, yaml, ids):
-    assert list(objects(with_files(put_pairs(tmp_path, "abc"), {"x.json": labels, "duskdet.yaml": yaml}))) == list(ids)
+    assert list(objects(with_files(put_images(tmp_path, "abc"), {"x.json": labels, "duskdet.yaml": yaml}))) == list(ids)
 
 
 def test_a_camera_whose_label_files_are_empty_is_not_chosen(tmp_path):
@@ -283,7 +292,7 @@ def test_labels_that_fit_the_other_camera_stop(tmp_path, drawn, drawn_on):
         put(tmp_path / f"infrared/{index}.png", pair.infrared)
         shift = np.array([left, top]) * (drawn_on == "visible")
         put(tmp_path / f"labels/{index}.txt", yolo_rows(labels.xyxy + np.tile(shift, 2), pair.size + shift))
-    rig = {"format": 1, "infrared_to_visible": [[1, 0, left], [0, 1, top], [0, 0, 1]]}
+    rig = {"infrared_to_visible": [[1, 0, left], [0, 1, top], [0, 0, 1]]}
     dataset = with_files(tmp_path, {"rig.json": rig, "duskdet.yaml": "rig: rig.json"})
     assert ("fit the infrared images far better" in messages(dataset, "error")) == (drawn_on == "infrared")
     stated = load(put(tmp_path / "my.yaml", f"rig: rig.json\nlabels_from: {drawn_on}"))
@@ -315,7 +324,9 @@ def test_errors_come_first_and_one_cause_is_one_message(tmp_path, capsys):
 
 
 def test_check_shows_what_it_inferred_and_not_what_was_stated(tmp_path):
-    one_pair(tmp_path, {"labels/visible/7.txt": ROW, "labels/infrared/7.txt": ROW, "classes.txt": "car"})
+    with_files(
+        put_pairs(tmp_path, "7"), {"labels/visible/7.txt": ROW, "labels/infrared/7.txt": ROW, "classes.txt": "car"}
+    )
     inferred = {one["key"]: one["value"] for one in duskdet.check(tmp_path).inferred}
     assert (inferred["format"], inferred["labels_from"]) == ("yolo", "infrared")
     assert "infrared/7.png" in inferred["infrared"]

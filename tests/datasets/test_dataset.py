@@ -48,6 +48,8 @@ def test_yaml_merges_renames_and_drops(tmp_path):
         ("classes: {cat: dog}", "no class 'cat'"),
         ("a: [", "not valid YAML"),
         ("rig: a\nrig: b", "twice"),
+        ("format: yollo", "no format 'yollo'"),
+        ("palette: sunset", "my.yaml: palette must be one of"),
     ],
 )
 def test_mistakes_in_the_yaml(tmp_path, text, cause):
@@ -104,6 +106,16 @@ def test_unregistrable_sizes_are_refused_not_stretched(tmp_path):
     assert load(put(tmp_path / "my.yaml", "rig: aligned")).records[0].files.rigs[0] == pytest.approx(
         np.diag([4, 3.75, 1])
     )
+
+
+def test_the_yaml_states_how_pixels_are_read(tmp_path):
+    stated = "polarity: black-hot\nwhite_level: 200\nrig: mirrored"
+    dataset = load(put(labelled(tmp_path, "a") / "my.yaml", stated))
+    files = dataset.records[0].files
+    assert (files.encoding.polarity, files.encoding.white_level, files.rigs[0][0, 0]) == ("black-hot", 200, -1)
+    assert {"polarity", "rig"} <= {one.key for one in load(tmp_path).inferences} - {
+        one.key for one in dataset.inferences
+    }
 
 
 def test_check_lists_every_problem_and_train_stops_before_it_starts(tmp_path, capsys):

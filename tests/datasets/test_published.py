@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from label_files import BOX, bndbox, coco, objects, one_pair, tags, voc, with_files
+from label_files import BOX, bndbox, coco, objects, one_image, tags, voc, with_files
 from support import load, messages, noise, put, put_pairs
 
 from duskdet.datasets.dataset import cameras_of
@@ -60,14 +60,14 @@ def test_kaist_xml_and_its_lists(tmp_path):
 
 
 def test_people_are_a_class_outside_kaist(tmp_path):
-    assert one_pair(tmp_path, {"7.xml": voc(bndbox("people"), bndbox("cyclist", SHIFTED))}).classes == (
+    assert one_image(tmp_path, {"7.xml": voc(bndbox("people"), bndbox("cyclist", SHIFTED))}).classes == (
         "cyclist",
         "people",
     )
 
 
 def test_drone_vehicle_s_names_are_mended_only_among_its_classes(tmp_path):
-    dataset = one_pair(tmp_path, {"7.xml": voc(bndbox("*"), bndbox("feright", SHIFTED), bndbox("#"))})
+    dataset = one_image(tmp_path, {"7.xml": voc(bndbox("*"), bndbox("feright", SHIFTED), bndbox("#"))})
     assert dataset.classes == ("#", "*", "feright")
 
 

@@ -18,13 +18,14 @@ from label_files import (
     bndbox,
     coco,
     objects,
-    one_pair,
+    one_image,
     polygon,
+    put_images,
     tags,
     voc,
     with_files,
 )
-from support import load, messages, noise, put, put_pairs
+from support import load, messages, noise, put
 
 from duskdet.datasets.formats import outlines
 
@@ -94,14 +95,19 @@ BOXES = {
     "cvat mask": cvat('<mask label="car" rle="1, 5" left="10" top="20" width="40" height="40"/>'),
     "cvat coco": {"instances_default.json": coco(segmentation=[], attributes={"occluded": False, "rotation": 0.0})},
     "cvat voc": {"Annotations/7.xml": voc(bndbox("car") + rotation(0.0)), "ImageSets/Main/default.txt": "7"},
+    "cvat datumaro skeleton": datumaro(type="skeleton", points=[10, 60, 2, 50, 20, 1, 99, 9, 0]),
     "cvat datumaro": datumaro(type="bbox", bbox=[10, 20, 40, 40], attributes={"rotation": 0.0}),
     "cvat labelme": labelme_xml(CORNERS, tags(type="bounding_box", attributes="rotation=0.0")),
     "cvat kitti": {"label_2/7.txt": "car 0.0 0 -1 10 20 50 60 -1 -1 -1 -1 -1 -1 -1 1.0"},
     "cvat mot": {"gt/gt.txt": "7,1,10,20,40,40,1,2,1.0", "gt/labels.txt": "bus\ncar"},
-    "cvat yolo": {"obj_train_data/7.txt": "0 .3 .5 .4 .5", "obj.names": "car", "train.txt": "data/obj_train_data/7.png"},
+    "cvat yolo": {
+        "obj_train_data/7.txt": "0 .3 .5 .4 .5",
+        "obj.names": "car",
+        "train.txt": "data/obj_train_data/7.png",
+    },
     "cvat yolo track": {"labels/7.txt": "0 .3 .5 .4 .5 12"} | NAMES,
     "cvat open images": {
-        "annotations/default-annotations-bbox.csv": "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\n"
+        "annotations/a-annotations-bbox.csv": "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\n"
         "7,,/m/0k4j,1,0.1,0.5,0.25,0.75,-1",
         "annotations/oidv6-class-descriptions.csv": "LabelName,DisplayName\n/m/0k4j,car",
     },
@@ -134,12 +140,17 @@ BOXES = {
     },
     "roboflow coco": {"_annotations.coco.json": coco(f"7_png.rf.{HASH}.jpg"), "README.roboflow.txt": "An export"},
     "roboflow voc": {"7.xml": voc(bndbox("car", [11, 21, 51, 61]), more=tags(source=tags(database="roboflow.ai")))},
-    "roboflow tensorflow": {"_annotations.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\n7.png,100,80,car,10,20,50,60"},
+    "roboflow tensorflow": {
+        "_annotations.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\n7.png,100,80,car,10,20,50,60"
+    },
     "roboflow retinanet": {"_annotations.csv": "7.png,10,20,50,60,car\n"},
     "roboflow keras": {"_annotations.txt": "7.png 10,20,50,60,0\n", "_classes.txt": "car"},
     "roboflow create ml": {
         "_annotations.createml.json": [
-            {"image": "7.png", "annotations": [{"label": "car", "coordinates": {"x": 30, "y": 40, "width": 40, "height": 40}}]}
+            {
+                "image": "7.png",
+                "annotations": [{"label": "car", "coordinates": {"x": 30, "y": 40, "width": 40, "height": 40}}],
+            }
         ]
     },
     "roboflow florence": {"a.jsonl": {"image": "7.png", "suffix": "car<loc_100><loc_250><loc_500><loc_750>"}},
@@ -158,19 +169,25 @@ BOXES = {
         "all.csv": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"
         "car,10,20,40,40,7.png,100,80"
     },
-}  # fmt: skip
+}
 TURNED_BOXES = {
     "cvat": cvat('<box label="car" xtl="10" ytl="30" xbr="70" ybr="50" rotation="90.00"/>'),
     "cvat coco": {"a.json": coco(bbox=[10, 30, 60, 20], attributes={"rotation": 90.0})},
     "cvat voc": {"7.xml": voc(bndbox("car", WIDE) + rotation(270.0))},
     "cvat datumaro": datumaro(type="bbox", bbox=[10, 30, 60, 20], attributes={"rotation": 90}),
-    "cvat labelme": labelme_xml([[10, 30], [70, 30], [70, 50], [10, 50]], tags(type="bounding_box", attributes="rotation=90.0")),
-    "studio, about its corner": studio({"x": 50, "y": 12.5, "width": 60, "height": 25, "rotation": 90, "rectanglelabels": ["car"]}),
+    "cvat labelme": labelme_xml(
+        [[10, 30], [70, 30], [70, 50], [10, 50]], tags(type="bounding_box", attributes="rotation=90.0")
+    ),
+    "studio, about its corner": studio(
+        {"x": 50, "y": 12.5, "width": 60, "height": 25, "rotation": 90, "rectanglelabels": ["car"]}
+    ),
     "anylabeling": labelme("rotation", TURNED_CORNERS, direction=1.57),
-    "rolabelimg": {"7.xml": voc(tags(type="robndbox", name="car", robndbox=tags(cx=40, cy=40, w=60, h=20, angle=1.570796)))},
+    "rolabelimg": {
+        "7.xml": voc(tags(type="robndbox", name="car", robndbox=tags(cx=40, cy=40, w=60, h=20, angle=1.570796)))
+    },
     "hit-uav": {"a.json": coco(bbox=[40, 40, 60, 20, 1.570796])},
     "table": {"7.csv": "x1,y1,x2,y2,x3,y3,x4,y4,class\n50,10,50,70,30,70,30,10,car"},
-}  # fmt: skip
+}
 POINTS = {
     "cvat": cvat('<points label="car" points="30.00,40.00"/>'),
     "cvat datumaro": datumaro(type="points", points=[30, 40], visibility=[2]),
@@ -184,17 +201,17 @@ POINTS = {
 
 @pytest.mark.parametrize("files", BOXES.values(), ids=BOXES)
 def test_a_box(tmp_path, files):
-    assert_one_label(one_pair(tmp_path, files), BOX)
+    assert_one_label(one_image(tmp_path, files), BOX)
 
 
 @pytest.mark.parametrize("files", TURNED_BOXES.values(), ids=TURNED_BOXES)
 def test_a_turned_box(tmp_path, files):
-    assert_one_label(one_pair(tmp_path, files), TURNED, "oriented")
+    assert_one_label(one_image(tmp_path, files), TURNED, "oriented")
 
 
 @pytest.mark.parametrize("files", POINTS.values(), ids=POINTS)
 def test_a_point(tmp_path, files):
-    assert_one_label(one_pair(tmp_path, files), [30, 40], "points")
+    assert_one_label(one_image(tmp_path, files), [30, 40], "points")
 
 
 @given(st.floats(-360, 360), st.floats(2, 90), st.floats(2, 90))
@@ -219,7 +236,7 @@ def test_boxes_turn_as_opencv_turns_them(degrees, width, height):
     ],
 )
 def test_an_outline_is_an_oriented_box_only_if_it_is_a_turned_rectangle(tmp_path, files, box_type):
-    assert_one_label(one_pair(tmp_path, files), BOX, box_type)
+    assert_one_label(one_image(tmp_path, files), BOX, box_type)
 
 
 @pytest.mark.parametrize(
@@ -231,7 +248,7 @@ def test_an_outline_is_an_oriented_box_only_if_it_is_a_turned_rectangle(tmp_path
     ],
 )
 def test_four_yolo_corners_among_boxes_or_outlines_are_an_outline(tmp_path, other_row, box_type):
-    dataset = one_pair(tmp_path, {"labels/7.txt": f"0 .1 .25 .5 .7 .45 .75 .15 .72\n{other_row}"} | NAMES)
+    dataset = one_image(tmp_path, {"labels/7.txt": f"0 .1 .25 .5 .7 .45 .75 .15 .72\n{other_row}"} | NAMES)
     assert (dataset.box_type, objects(dataset)["7"][0]) == (box_type, ("car", BOX))
 
 
@@ -240,7 +257,7 @@ def test_cvat_video_tracks_label_their_frames(tmp_path):
     track = f'<track id="0" label="car">{box.format(1, 0)}{box.format(2, 1)}</track>'
     meta = tags(meta=tags(task=tags(start_frame=0, stop_frame=2)))
     for folder, names in (("frames", [f"frame_00000{n}" for n in range(3)]), ("own", "abc")):
-        dataset = with_files(put_pairs(tmp_path / folder, names), {"annotations.xml": tags(annotations=meta + track)})
+        dataset = with_files(put_images(tmp_path / folder, names), {"annotations.xml": tags(annotations=meta + track)})
         assert (list(objects(dataset).values()), dataset.problems) == ([[], [("car", BOX)], []], [])
 
 
@@ -253,7 +270,7 @@ def test_cvat_s_masks_beside_voc_are_no_images(tmp_path):
 
 def test_shapes_without_a_box_are_counted(tmp_path):
     line = '<polyline label="car" points="1,2;3,4"/>'
-    dataset = one_pair(tmp_path, cvat(f'<box label="car" xtl="10" ytl="20" xbr="50" ybr="60"/>{line}{line}'))
+    dataset = one_image(tmp_path, cvat(f'<box label="car" xtl="10" ytl="20" xbr="50" ybr="60"/>{line}{line}'))
     assert (dataset.classes, "skipped 2 shapes of the kind 'polyline'" in messages(dataset)) == (("car",), True)
 
 
@@ -262,7 +279,7 @@ def test_the_joints_of_a_pose_are_no_objects(tmp_path):
     files["visible/7.json"]["shapes"].append(
         {"label": "eye", "points": [[20, 30]], "group_id": 1, "shape_type": "point"}
     )
-    assert_one_label(one_pair(tmp_path, files), BOX)
+    assert_one_label(one_image(tmp_path, files), BOX)
 
 
 def test_label_studio_s_latest_annotation_counts_and_its_predictions_do_not(tmp_path):
@@ -275,7 +292,7 @@ def test_label_studio_s_latest_annotation_counts_and_its_predictions_do_not(tmp_
         annotation("first try", updated_at="2025-01"),
         annotation("skipped", updated_at="2025-03", was_cancelled=True),
     ]
-    assert_one_label(one_pair(tmp_path, {"export.json": [task]}), BOX)
+    assert_one_label(one_image(tmp_path, {"export.json": [task]}), BOX)
 
 
 def test_a_parent_category_is_no_class(tmp_path):
@@ -285,7 +302,7 @@ def test_a_parent_category_is_no_class(tmp_path):
         {"id": 1, "name": "car", "supercategory": "traffic"},
         {"id": 2, "name": "bus", "supercategory": "traffic"},
     ]
-    assert one_pair(tmp_path, {"a.json": document}).classes == ("car", "bus")
+    assert one_image(tmp_path, {"a.json": document}).classes == ("car", "bus")
 
 
 def test_labels_of_one_roboflow_copy_never_land_on_another(tmp_path):
@@ -297,6 +314,14 @@ def test_labels_of_one_roboflow_copy_never_land_on_another(tmp_path):
     }
     dataset = with_files(tmp_path, files | NAMES)
     assert (objects(dataset), messages(dataset, "error")) == ({kept: [("car", BOX)]}, "")
+
+
+def test_a_pair_that_roboflow_dealt_to_two_splits_stays_a_pair(tmp_path):
+    visible, infrared = f"7_W_JPG.rf.{'a' * 32}", f"7_T_JPG.rf.{'b' * 32}"
+    images = {f"train/images/{visible}.png": noise(0), f"valid/images/{infrared}.png": noise(1, colour=False)}
+    dataset = with_files(tmp_path, images | {f"valid/labels/{infrared}.txt": "0 .3 .5 .4 .5"} | NAMES)
+    assert_one_label(dataset, BOX)
+    assert (dataset.records[0].split, dataset.labels_from) == ("train", "infrared")
 
 
 @pytest.mark.parametrize(

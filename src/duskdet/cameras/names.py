@@ -31,8 +31,8 @@ _PREFIX = re.compile(r"([a-z]+)(?:[_\-. ]|(?=\d))(.+)", re.IGNORECASE)
 _INFIX = re.compile(r"(.+?)[_\-]([a-z]+)([_\-]\d.*)", re.IGNORECASE)
 _AUTEL = re.compile(r"(max|irx)_(\d{4})", re.IGNORECASE)
 _ROBOFLOW_ENDING = re.compile(r"(?:_(?:jpe?g|png|tiff?|bmp|webp))?\.rf\.[0-9a-z]{20,}$", re.IGNORECASE)
-_LABEL_STUDIO_START = re.compile(r"^(?!(?:19|20)\d{6}|0\d{7})[0-9a-f]{8}(?:-|__)(?=.)")
-"""Eight random hexadecimal digits, which are neither a date nor a padded number."""
+_LABEL_STUDIO_START = re.compile(r"^(?!(?:19|20)\d{6}|0\d{7})[0-9a-f]{8}(?:-|__)(?![0-9a-f]{4}-[0-9a-f]{4}-|$)")
+"""Eight random hexadecimal digits, which are neither a date, a padded number nor the start of a UUID."""
 
 
 def fold(text: str) -> str:
@@ -94,9 +94,14 @@ class Marked(NamedTuple):
 
 def undecorated(stem: str) -> str:
     """The name that an image had before Roboflow or Label Studio renamed it."""
-    if ".rf." in stem:
+    if is_from_roboflow(stem):
         stem = _ROBOFLOW_ENDING.sub("", stem)
     return _LABEL_STUDIO_START.sub("", stem)
+
+
+def is_from_roboflow(stem: str) -> bool:
+    """Such a name is unique, whatever the folder."""
+    return ".rf." in stem and _ROBOFLOW_ENDING.search(stem) is not None
 
 
 @lru_cache(maxsize=1 << 17)

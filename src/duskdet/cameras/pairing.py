@@ -145,7 +145,8 @@ def pair_folder(
             role = "visible" if visible else "infrared"
         paired = Paired(problems=left_out, by_pixels=bool(plain))
         for image in images:
-            paired.add(image.path.stem if plain else image.bare, **{role: image})
+            is_renamed = names.undecorated(image.path.stem) != image.path.stem
+            paired.add(image.path.stem if plain or is_renamed else image.bare, **{role: image})
         return paired.finished()
     paired = match(visible, infrared, may_be_unpaired)
     paired.problems += left_out
@@ -187,9 +188,9 @@ def _has_thermal_size(image: Named) -> bool:
 
 
 def match(visible: Sequence[Named], infrared: Sequence[Named], may_be_unpaired: bool = False) -> Paired:
-    """Equal names first; then names without their markers; then DJI sequence numbers."""
+    """Equal names first; then names without their markers; then DJI sequence numbers; then across Roboflow's splits."""
     paired = Paired()
-    for by in ("name", "bare name", "shot"):
+    for by in ("name", "bare name", "shot", "split"):
         key = _key(by, visible, infrared)
         groups: dict[Hashable, tuple[list[Named], list[Named]]] = defaultdict(lambda: ([], []))
         for side, images in enumerate((visible, infrared)):
@@ -228,5 +229,8 @@ def _key(by: str, visible: Sequence[Named], infrared: Sequence[Named]) -> Callab
         return lambda image: (image.place.words, names.fold(image.path.stem))
     if by == "bare name":
         return lambda image: (image.place.words, names.fold(image.bare))
+    if by == "split":
+        # Roboflow deals the images out to its splits one by one, and so parts the two files of a shot.
+        return lambda image: names.fold(image.bare) if names.is_from_roboflow(image.path.stem) else image.path
     shared = dji.shared_keys(_shots(visible), _shots(infrared))
     return lambda image: shared.get(image.path, image.path)

@@ -25,7 +25,7 @@ class ClassLists:
     def __init__(self, described: Description, paths: Sequence[Path]) -> None:
         self._description = described
         self._root = described.path
-        self._paths = paths
+        self._paths = [path for path in paths if path.name.lower() in FILE_NAMES or _is_data_file(path, self._root)]
 
     def near(self, label_file: Path) -> Names:
         """Empty if no list names the classes."""
@@ -41,7 +41,7 @@ class ClassLists:
     @cached_property
     def keypoint_values(self) -> int | None:
         """How many numbers follow the box in a row of a pose, where a YAML file says so."""
-        shapes = (description.keypoint_shape_in(path) for path in self._paths if _is_data_file(path, self._root))
+        shapes = (description.keypoint_shape_in(path) for path in self._paths if _is_yaml(path))
         return next((math.prod(shape) for shape in (self._description.kpt_shape, *shapes) if shape), None)
 
     @cached_property
@@ -51,8 +51,7 @@ class ClassLists:
         if stated is not None:
             return {root: _numbered(stated)}
         lists: dict[Path, dict[Path, Names]] = defaultdict(dict)
-        candidates = [path for path in self._paths if path.name.lower() in FILE_NAMES or _is_data_file(path, root)]
-        for path in sorted(candidates, key=lambda path: len(path.parts)):
+        for path in sorted(self._paths, key=lambda path: len(path.parts)):
             if names := _read(path):
                 lists[path.parent][path] = names
         for folder, own in lists.items():

@@ -97,8 +97,9 @@ def open_dataset(description: Description, cut_maps: bool = True) -> Dataset:
     chosen = selection.select(folder, label_files)
     findings.problems += chosen.problems
     findings.inferences += chosen.inferences
+    mixed_cameras = []
     if _is_one_camera_by_inference(folder):
-        findings.problems += camera_evidence.check_one_camera(folder.pairs, infos, _with_objects(chosen))
+        mixed_cameras = camera_evidence.check_one_camera(folder.pairs, infos, _with_objects(chosen))
     cleaner = _cleaner(folder, infos, chosen, findings)
     labelled = _label_pairs(folder, infos, chosen, cleaner, findings)
     _check_labels(description, labelled, chosen, findings)
@@ -117,7 +118,8 @@ def open_dataset(description: Description, cut_maps: bool = True) -> Dataset:
         root=description.path,
         classes=cleaner.classes.names,
         records=records,
-        problems=errors_first([*findings.problems, *splits.unassigned(records), *leak_problems]),
+        # Where two cameras pass as one, most other problems follow from that.
+        problems=mixed_cameras or errors_first([*findings.problems, *splits.unassigned(records), *leak_problems]),
         format=chosen.name,
         box_type=cleaner.box_type,
         point_radius=cleaner.point_radius,
@@ -194,7 +196,8 @@ def _cleaner(
     classes = name_classes(written, chosen.classes, folder.description, region_names)
     findings.problems += classes.problems
     findings.inferences += classes.inferences
-    return labels.Cleaner(classes, labels.box_type_of(claims, classes), _point_radius(folder.description, infos))
+    box_type = folder.description.box_type or labels.box_type_of(claims, classes)
+    return labels.Cleaner(classes, box_type, _point_radius(folder.description, infos))
 
 
 def _label_pairs(
@@ -265,9 +268,11 @@ def _resolve(description: Description, pairs: Sequence[ImagePair]) -> dict[PairF
     if rig is not None and rig not in rigs.NAMED:
         rig = description.path / rig
     sized = {pair.files: pair.sizes for pair in pairs if pair.sizes}
-    resolved = resolver.resolve_files({one: sizes for one, sizes in sized.items() if not one.rigs}, rig)
-    # A listed pair brings its own rigs, and only its encoding is left to work out.
-    with_own_rigs = {one: sizes for one, sizes in sized.items() if one.rigs}
-    for listed, placed in resolver.resolve_files(with_own_rigs, rigs.ALIGNED).items():
-        resolved[listed] = placed if isinstance(placed, InputError) else replace(placed, rigs=listed.rigs)
+    if not description.pairs:
+        return resolver.resolve_files(sized, rig)
+    # Listed pairs bring their own rigs, and only their encoding is left to work out.
+    resolved = resolver.resolve_files(sized, rigs.ALIGNED)
+    for listed, placed in resolved.items():
+        if listed.rigs and isinstance(placed, PairFiles):
+            resolved[listed] = replace(placed, rigs=listed.rigs)
     return resolved

@@ -12,7 +12,7 @@ from duskdet.cameras.names import SPLIT_WORDS
 from duskdet.errors import InputError, UsageError, explain
 from duskdet.io import files
 from duskdet.settings import Fold
-from duskdet.spec import Frozen
+from duskdet.spec import BoxType, Frozen
 from duskdet.types import Camera, Encoding, Polarity
 
 FILE_NAME = "duskdet.yaml"
@@ -44,6 +44,8 @@ class Description(Frozen):
     labels_from: Camera | None = None
     unlabelled: Literal["background", "skip"] | None = None
     """What becomes of an image that no label file mentions."""
+    box_type: BoxType | None = None
+    """The kind of label to use. Points are left out among boxes, and boxes among points."""
     voc_pixels: Literal["edges", "inclusive"] | None = None
     """Whether Pascal VOC boxes give edges from 0, or count pixels from 1 and include both ends."""
     box_anchor: Literal["corner", "centre"] | None = None

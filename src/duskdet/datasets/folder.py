@@ -118,6 +118,8 @@ class DataFolder:
         if exact := self._by_written_path(name.written):
             return [exact]
         found = self.namesakes(name)
+        if len(found) == 1 and names.is_from_roboflow(name.stem):
+            return found
         words = name.place.words
         in_same_folders = [pair for pair in found if pair.place.words and _ends_with(words, pair.place.words)]
         if in_same_folders:

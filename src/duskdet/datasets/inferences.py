@@ -22,6 +22,11 @@ class Inference:
         return f"{self.key}: {self.value} ({self.reason})"
 
 
+def example_of(paths: Sequence[Path], root: Path) -> str:
+    first = paths[0].relative_to(root) if root in paths[0].parents else paths[0]
+    return first.as_posix() if len(paths) == 1 else f"{len(paths)} files such as {first.as_posix()}"
+
+
 def of_cameras(paired: Paired, root: Path) -> list[Inference]:
     """Which files were taken as which camera's."""
     found = []
@@ -29,9 +34,7 @@ def of_cameras(paired: Paired, root: Path) -> list[Inference]:
         paths: list[Path] = [path for pair in paired.pairs if (path := getattr(pair, role))]
         if paths:
             evidence = "by their pixels" if paired.by_pixels or role == "stacked" else "by their names"
-            found.append(
-                Inference(role, f"{len(paths)} files such as {paths[0].relative_to(root).as_posix()}", evidence)
-            )
+            found.append(Inference(role, example_of(paths, root), evidence))
     return found
 
 

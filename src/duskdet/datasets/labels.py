@@ -59,7 +59,7 @@ def box_type_of(claims: Iterable[Claim], classes: Classes) -> BoxType:
                 polygons.append(label.outline)
     if 2 in files_by_length:
         if len(files_by_length) > 1 or polygons:
-            raise InputError(files_by_length[2], "mixes points with boxes; drop one kind's classes with `classes`")
+            raise InputError(files_by_length[2], "mixes points with boxes; choose one kind with `box_type` in duskdet.yaml")
         return "points"
     if 8 in files_by_length or _are_oriented_boxes(polygons, has_upright_boxes=4 in files_by_length):
         return "oriented"
@@ -93,20 +93,24 @@ class Cleaner:
 
     def clean(self, labels: Sequence[Label], file: Path, frame: Window) -> Cleaned:
         unique: dict[object, Label] = {}
-        duplicates = []
+        duplicates, other_kind = [], []
         regions: dict[str, list[Label]] = {IGNORE: [], BACKGROUND: []}
         for label in labels:
             name = self.classes.meaning[label.name]
+            if name is None:
+                continue
             if name in regions:
                 regions[name].append(label)
-            elif (
-                name is not None
-                and unique.setdefault((name, *(label.outline or label.coordinates)), label) is not label
-            ):
+            elif (len(label.coordinates) == 2) != (self.box_type == "points"):
+                other_kind.append(label)
+            elif (key := (name, *(label.outline or label.coordinates))) in unique:
                 duplicates.append(label)
+            else:
+                unique[key] = label
         objects = list(unique.values())
         found, keep, clipped = self._detections(objects, frame)
         problems = _counted(file, duplicates, "merged", "exact duplicate")
+        problems += _counted(file, other_kind, "skipped", f"the set is read as {self.box_type}")
         if not keep.all():
             dropped = [objects[index] for index in np.flatnonzero(~keep)]
             problems += _counted(file, dropped, "dropped", "without size or outside the image")

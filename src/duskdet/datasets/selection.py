@@ -8,7 +8,7 @@ from duskdet.datasets import discovery, formats, model_outputs, rivals, unread
 from duskdet.datasets.claims import Claim, Claims, by_pair, gather
 from duskdet.datasets.folder import DataFolder, ImagePair
 from duskdet.datasets.formats.base import Format, warning
-from duskdet.datasets.inferences import Inference
+from duskdet.datasets.inferences import Inference, example_of
 from duskdet.datasets.problems import as_problem
 from duskdet.errors import InputError
 from duskdet.ops.sampling import evenly_spaced
@@ -59,8 +59,9 @@ def select(folder: DataFolder, label_files: Sequence[Path]) -> Selection:
     }
     if stated is None:
         used = list(dict.fromkeys(claim.file for claim in gathered[first].claims))
-        source = used[0].name if len(used) == 1 else f"{len(used)} files such as {used[0].name}"
-        selection.inferences.insert(0, Inference("format", first, f"from the content of {source}"))
+        selection.inferences.insert(
+            0, Inference("format", first, f"from the content of {example_of(used, folder.root)}")
+        )
     selection.problems += (warning(path, "is left out: it is a model's output") for path in outputs)
     selection.problems += _unread_problems(folder, selection, suspects)
     return selection

@@ -47,7 +47,7 @@ def _video_frames(root: Element, path: Path, folder: DataFolder) -> list[ImageLa
         return []
     labels: dict[int, list[Label]] = defaultdict(list)
     for track in root.iterfind("track"):
-        for shape in track:
+        for shape in track.iterfind("*[@frame]"):
             labels[int(shape.attrib["frame"])] += _labels(shape, track.attrib["label"], path)
     stated = [root.findtext(f"meta//original_size/{side}") for side in ("width", "height")]
     size = numbers(stated, path) if all(stated) else None
@@ -89,9 +89,11 @@ def _labels(shape: Element, name: str, path: Path) -> list[Label]:
         box = outlines.from_corner_and_size(*_values(shape, "left top width height", path))
     elif shape.tag == "skeleton":
         joints = [value for joint in shape.iterfind("points[@outside='0']") for value in _points(joint, path)]
+        if shape.get("points"):
+            joints = _points(shape, path)
         if not joints:
             return []
-        box = joints if len(joints) == 2 else outlines.envelope(joints)
+        box = outlines.around_joints(joints)
     else:
         return []
     return [Label(name, box, ignored=ignored)]

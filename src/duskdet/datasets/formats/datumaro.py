@@ -10,7 +10,7 @@ from duskdet.datasets.formats.base import DEFAULT_CLASS, Format, ImageLabels, La
 from duskdet.datasets.formats.parsing import expecting, is_true, read_json
 from duskdet.io.tables import numbers
 
-_SHAPES_WITHOUT_BOX = ("polyline", "mask", "skeleton", "cuboid_3d", "cuboid_2d")
+_SHAPES_WITHOUT_BOX = ("polyline", "mask", "cuboid_3d", "cuboid_2d")
 
 
 def recognises(path: Path, start: str) -> bool:
@@ -42,6 +42,8 @@ def _labels(shape: dict[str, Any], names: list[str], path: Path) -> list[Label]:
         return [Label(name, point) for point in outlines.points(numbers(shape["points"], path))]
     if shape["type"] == "polygon":
         return [Label.of_polygon(name, numbers(shape["points"], path))]
+    if shape["type"] == "skeleton":
+        return _around_joints(name, numbers(shape["points"], path))
     if shape["type"] == "bbox":
         box = outlines.from_corner_and_size(*numbers(shape["bbox"], path))
     elif shape["type"] == "ellipse":
@@ -50,6 +52,13 @@ def _labels(shape: dict[str, Any], names: list[str], path: Path) -> list[Label]:
         return []
     degrees = numbers([attributes.get("rotation", 0)], path)[0]
     return [Label(name, outlines.turned_by_degrees(box, degrees), ignored=is_true(attributes.get("difficult")))]
+
+
+def _around_joints(name: str, values: list[float]) -> list[Label]:
+    """Each joint is x, y and a visibility, which is 0 if it is absent."""
+    joints = zip(values[0::3], values[1::3], values[2::3], strict=True)
+    present = [value for x, y, visibility in joints if visibility for value in (x, y)]
+    return [Label(name, outlines.around_joints(present))] if present else []
 
 
 FORMAT = Format((".json",), recognises, read_many=read)

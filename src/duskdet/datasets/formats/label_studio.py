@@ -54,7 +54,7 @@ def _image_names(data: Entry) -> dict[str, str]:
     for key, value in data.items():
         if isinstance(value, str):
             name = unquote(_SERVER_PATH.sub("", value).partition("?")[0])
-            if files.is_image(Path(name)):
+            if key == "image" or files.is_image(Path(name)):
                 names[key] = name
     return names
 

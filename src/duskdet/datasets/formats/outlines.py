@@ -21,6 +21,11 @@ def envelope(outline: Sequence[float]) -> list[float]:
     return [min(xs), min(ys), max(xs), max(ys)]
 
 
+def around_joints(joints: list[float]) -> list[float]:
+    """A pose stands for the box around its joints. One of a single joint is a point."""
+    return joints if len(joints) == 2 else envelope(joints)
+
+
 def corners(box: Sequence[float]) -> list[float]:
     left, top, right, bottom = box
     return [left, top, right, top, right, bottom, left, bottom]

@@ -186,7 +186,10 @@ def test_doubtful_labels_stop_with_the_cause(tmp_path, files, cause):
 
 
 def test_points_among_boxes_stop_until_one_kind_is_chosen(tmp_path):
-    shapes = [{"label": "car", "shape_type": kind, "points": points} for kind, points in (("rectangle", [BOX[:2], BOX[2:]]), ("point", [[7, 8]]))]
+    shapes = [
+        {"label": "car", "shape_type": kind, "points": points}
+        for kind, points in (("rectangle", [BOX[:2], BOX[2:]]), ("point", [[7, 8]]))
+    ]
     with pytest.raises(InputError, match="mixes points with boxes"):
         one_image(tmp_path, {"7.json": {"shapes": shapes}})
     boxes, points = (load(put(tmp_path / "my.yaml", f"box_type: {kind}")) for kind in ("boxes", "points"))

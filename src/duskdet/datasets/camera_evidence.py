@@ -3,15 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from duskdet.cameras import names
 from duskdet.datasets.folder import ImagePair
-from duskdet.datasets.scan import THUMBNAIL, PairInfo
+from duskdet.datasets.scan import THUMBNAIL, PairInfo, role_of
 from duskdet.ops.sampling import evenly_spaced
-from duskdet.types import Array, PairFiles, Problem
+from duskdet.types import Array, Encoding, PairFiles, Problem
 
 _MIN_SHARE_OF_RARER_KIND = 0.2
 """Collections of colour photos hold a few grey ones."""
@@ -20,6 +21,17 @@ _SAME_SCENE = 0.5
 """Correlation of two thumbnails' edges."""
 _ADVICE = "name each camera's files as `visible` and `infrared` in duskdet.yaml, or one camera's as '.'"
 Twins = list[tuple[ImagePair, ImagePair]]
+
+
+def camera_of_all(encoding: Encoding, paths: Sequence[Path]) -> str:
+    """'visible', 'infrared' or 'stacked', for images whose names do not say."""
+    role = role_of(paths, encoding)
+    if role != "infrared":
+        return role
+    # A visible camera may give grey images, but no infrared one gives photos. Two cameras' files often alternate.
+    sample = [path for start in evenly_spaced(range(len(paths)), 4) for path in paths[start : start + 2]]
+    photos = sum(role_of([path], encoding) == "visible" for path in sample)
+    return "visible" if 3 * photos > len(sample) else role
 
 
 def check_one_camera(

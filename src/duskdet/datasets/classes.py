@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from duskdet.cameras.names import class_key, fold
 from duskdet.datasets.description import Description
-from duskdet.datasets.formats.base import BACKGROUND, IGNORE, warning
+from duskdet.datasets.formats.base import BACKGROUND, DEFAULT_CLASS, IGNORE, warning
 from duskdet.datasets.inferences import Inference
-from duskdet.datasets.published import drone_vehicle
+from duskdet.datasets.published import drone_vehicle, kaist
 from duskdet.types import Problem
 
 _ALL_OTHERS = "*"
@@ -37,14 +37,14 @@ def name_classes(
     keys = {name: class_key(name) for name in (*declared, *(name for name, _ in written.most_common()))}
     corrections = drone_vehicle.corrections(set(keys.values()))
     changes = {class_key(corrections.get(class_key(old)) or old): new for old, new in description.classes.items()}
-    regions = _REGIONS | dict.fromkeys(region_names, IGNORE)
+    regions = _REGIONS | dict.fromkeys((*region_names, *kaist.regions_among(keys.values())), IGNORE)
     problems = []
     inferences = []
     spellings: dict[str, str] = {}
     meaning: dict[str, str | None] = {}
     known = set()
     for name, key in keys.items():
-        corrected = corrections.get(key, name.strip())
+        corrected = corrections.get(key, name.strip() or DEFAULT_CLASS)
         if corrected is None:
             meaning[name] = None
             problems.append(warning(root, f"skipped {written[name]} objects that are named '{name}'"))

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,7 @@ from duskdet.datasets.labelled_parts import LabelledParts
 from duskdet.datasets.problems import as_problem, by_cause, errors_first, summarised
 from duskdet.datasets.published.layout import Layout
 from duskdet.datasets.records import Labelled, RecordMaker
-from duskdet.datasets.scan import PairInfo, role_of, scan
+from duskdet.datasets.scan import PairInfo, scan
 from duskdet.datasets.selection import Selection
 from duskdet.errors import InputError
 from duskdet.io import files
@@ -174,7 +175,7 @@ def _pair(description: Description, layout: Layout) -> pairing.Paired:
     images = [pairing.Named.of(path, root, layout.ordinary_name) for path in layout.paths if files.is_image(path)]
     if not images:
         raise InputError(root, "holds no images")
-    return pairing.pair_folder(images, lambda paths: role_of(paths, description.encoding()), layout.has_unpaired_images)
+    return pairing.pair_folder(images, partial(camera_evidence.camera_of_all, description.encoding()), layout.has_unpaired_images)
 
 
 def _is_one_camera_by_inference(folder: DataFolder) -> bool:

@@ -59,7 +59,9 @@ def box_type_of(claims: Iterable[Claim], classes: Classes) -> BoxType:
                 polygons.append(label.outline)
     if 2 in files_by_length:
         if len(files_by_length) > 1 or polygons:
-            raise InputError(files_by_length[2], "mixes points with boxes; choose one kind with `box_type` in duskdet.yaml")
+            raise InputError(
+                files_by_length[2], "mixes points with boxes; choose one kind with `box_type` in duskdet.yaml"
+            )
         return "points"
     if 8 in files_by_length or _are_oriented_boxes(polygons, has_upright_boxes=4 in files_by_length):
         return "oriented"

@@ -27,6 +27,7 @@ MODULES = {
     "flir": "flir",
     "coco": "coco",
     "open-images": "open_images",
+    "csv": "box_table",
     "points": "table",
 }
 """Each format's name and module. A file belongs to the first that recognises it."""

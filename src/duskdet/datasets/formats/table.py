@@ -82,8 +82,14 @@ def _header(text: str) -> Header | None:
     return _RETINANET if _RETINANET_ROW.fullmatch(text.lstrip().partition("\n")[0].strip()) else None
 
 
+def geometry_of(text: str) -> str | None:
+    header = _header(text)
+    columns = _columns(header.columns) if header else None
+    return columns.geometry if columns else None
+
+
 def recognises(path: Path, start: str) -> bool:
-    return _header(start) is not None
+    return geometry_of(start) is not None
 
 
 def read_one(path: Path, size: Size, folder: DataFolder) -> ImageLabels:

@@ -1,7 +1,7 @@
 """KAIST: videos in twelve sets, of which the first six train, and several kinds of person that are not scored."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from duskdet.datasets.description import Description
@@ -24,6 +24,11 @@ def layout(description: Description, paths: Sequence[Path], folders: Sequence[Pa
     if len(lists) == len(_LISTS):
         return Layout("KAIST", paths, _ordinary_name, split_lists=lists, region_names=REGIONS)
     return Layout("KAIST", paths, _ordinary_name, split_of=_split_of, region_names=REGIONS)
+
+
+def regions_among(class_keys: Collection[str]) -> frozenset[str]:
+    """In any other layout or format, the set is known by its class `person?`."""
+    return REGIONS if "person?" in class_keys else frozenset()
 
 
 def _ordinary_name(name: str) -> str:

@@ -140,7 +140,11 @@ def _open_folder(
     layout = published.layout_of(description, paths, list(dict.fromkeys(path.parent for path in paths)))
     if layout.name:
         findings.inferences.append(Inference("path", str(root), f"is laid out as {layout.name}"))
-    paired = _pair(description, layout)
+    images: list[Path] = []
+    other_files: list[Path] = []
+    for path in layout.paths:
+        (images if files.is_image(path) else other_files).append(path)
+    paired = _pair(description, layout, images)
     findings.problems += paired.problems
     if not _states_cameras(description):
         findings.inferences += inferences.of_cameras(paired, root)
@@ -151,7 +155,6 @@ def _open_folder(
     for pair, info in infos.items():
         for severity, index, cause in info.notices:
             findings.problems.append(Problem(severity, str(pair.paths[index]), cause))  # type: ignore[arg-type]
-    other_files = [path for path in layout.paths if not files.is_image(path)]
     stated = description.labels or description.pairs
     label_files = (
         [path for path in files.select(root / stated)[1] if not files.is_image(path)] if stated else other_files
@@ -165,14 +168,14 @@ def _states_cameras(description: Description) -> bool:
     return any((description.visible, description.infrared, description.stacked, description.pairs))
 
 
-def _pair(description: Description, layout: Layout) -> pairing.Paired:
+def _pair(description: Description, layout: Layout, paths: Sequence[Path]) -> pairing.Paired:
     root = description.path
     if description.pairs:
         return listed_pairs.read(root / description.pairs, root)
     if _states_cameras(description):
         names = description.visible, description.infrared, description.stacked
         return pairing.pair_sources(*(root / name if name else None for name in names))
-    images = [pairing.Named.of(path, root, layout.ordinary_name) for path in layout.paths if files.is_image(path)]
+    images = [pairing.Named.of(path, root, layout.ordinary_name) for path in paths]
     if not images:
         raise InputError(root, "holds no images")
     return pairing.pair_folder(images, partial(camera_evidence.camera_of_all, description.encoding()), layout.has_unpaired_images)

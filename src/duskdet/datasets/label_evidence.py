@@ -17,12 +17,12 @@ from duskdet.ops import boxes
 from duskdet.ops.sampling import evenly_spaced
 from duskdet.types import Array, Camera, Pair, Problem
 
-_SAMPLED_PAIRS = 8
+_SAMPLED_PAIRS = 12
 _BOXES_PER_PAIR = 25
-_MIN_BOXES = 4
-_MIN_SHARE_BETTER = 0.75
-_MIN_GAIN = 1.6
-_MIN_CONTRAST = 0.5
+_MIN_SIGMAS = 2
+"""By how much the count of boxes that fit better must exceed chance. Four boxes out of four do."""
+_MIN_GAIN = 1.3
+_MIN_CONTRAST = 0.3
 """In standard deviations of the image."""
 _DISTINCT_IOU = 0.5
 """Two readings of a box that overlap more cannot be told apart, and hardly differ."""
@@ -135,7 +135,7 @@ def _second_is_better(contrasts: Sequence[Sequence[Array]]) -> bool:
     if not contrasts:
         return False
     first, second = np.concatenate(contrasts, axis=1)
-    if len(first) < _MIN_BOXES:
+    better, worse = np.count_nonzero(second > first), np.count_nonzero(second < first)
+    if not better or better - worse < _MIN_SIGMAS * np.sqrt(better + worse):
         return False
-    needed = max(_MIN_GAIN * float(np.median(first)), _MIN_CONTRAST)
-    return bool((second > first).mean() >= _MIN_SHARE_BETTER and np.median(second) >= needed)
+    return bool(np.median(second) >= max(_MIN_GAIN * float(np.median(first)), _MIN_CONTRAST))

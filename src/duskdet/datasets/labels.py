@@ -18,6 +18,7 @@ from duskdet.types import Array, Camera, Detections, Problem, Window
 
 __all__ = ["Cleaned", "Cleaner", "box_type_of", "camera_of", "check_unit", "class_key"]
 _MAX_SHARE = 1.05
+_NO_REGIONS = np.zeros((0, 4), np.float32)
 
 
 def camera_of(claim: Claim) -> Camera | None:
@@ -149,9 +150,9 @@ class Cleaner:
 
     def _regions(self, labels: Sequence[Label]) -> Array:
         """Not clipped, since the other camera may see beyond this image."""
-        xyxy = np.array([outlines.envelope(label.coordinates) for label in labels], np.float32).reshape(-1, 4)
         if not labels:
-            return xyxy
+            return _NO_REGIONS
+        xyxy = np.array([outlines.envelope(label.coordinates) for label in labels], np.float32)
         is_point = np.array([len(label.coordinates) == 2 for label in labels])
         xyxy[is_point] = boxes.around(xyxy[is_point, :2], self.point_radius)
         return xyxy[boxes.area(xyxy) > 0]

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -30,8 +29,9 @@ def column_key(heading: str) -> str:
 
 def numbers(fields: Sequence[object], path: Path, line: int | None = None) -> list[float]:
     try:
-        values = [float(field) for field in fields]  # type: ignore[arg-type]
-        if all(math.isfinite(value) and abs(value) < _MAX_NUMBER for value in values):
+        values: list[float] = list(map(float, fields))  # type: ignore[arg-type]
+        # One infinity or NaN makes the comparison false.
+        if sum(map(abs, values)) < _MAX_NUMBER:
             return values
     except (TypeError, ValueError, OverflowError):
         pass

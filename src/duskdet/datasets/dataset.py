@@ -178,7 +178,9 @@ def _pair(description: Description, layout: Layout, paths: Sequence[Path]) -> pa
     images = [pairing.Named.of(path, root, layout.ordinary_name) for path in paths]
     if not images:
         raise InputError(root, "holds no images")
-    return pairing.pair_folder(images, partial(camera_evidence.camera_of_all, description.encoding()), layout.has_unpaired_images)
+    return pairing.pair_folder(
+        images, partial(camera_evidence.camera_of_all, description.encoding()), layout.has_unpaired_images
+    )
 
 
 def _is_one_camera_by_inference(folder: DataFolder) -> bool:

@@ -1,10 +1,10 @@
-"""Label files as the tools write them, for a pair of 100x80 images."""
+"""Label files as the tools write them, for an image of 100x80."""
 
 import json
 
 import numpy as np
 import pytest
-from support import load, noise, put, put_pairs
+from support import load, noise, put
 
 BOX = [10, 20, 50, 60]
 WIDE = [10, 30, 70, 50]
@@ -47,10 +47,6 @@ def with_files(root, files):
     return load(root)
 
 
-def one_pair(root, files):
-    return with_files(put_pairs(root, ["7"]), files)
-
-
 def put_images(root, names):
     for seed, name in enumerate(names):
         put(root / f"visible/{name}.png", noise(seed))
@@ -58,7 +54,6 @@ def put_images(root, names):
 
 
 def one_image(root, files):
-    """Quicker than a pair, which has to be registered."""
     return with_files(root, {"visible/7.png": noise(0)} | files)
 
 

@@ -316,7 +316,7 @@ def test_a_table_whose_x_and_y_are_centres_stops(tmp_path, drawn, anchor):
 
 
 def test_errors_come_first_and_one_cause_is_one_message(tmp_path, capsys):
-    put_pairs(tmp_path, [f"shot {n}" for n in range(9)])
+    put_images(tmp_path, [f"shot {n}" for n in range(9)])
     files = {f"labels/shot {n}.txt": f"0 {30 + n} 40 40 40" for n in range(3)} | {"classes.txt": "car"}
     with_files(tmp_path, files)
     error, warning = duskdet.check(tmp_path).problems

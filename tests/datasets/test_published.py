@@ -43,6 +43,7 @@ def test_kaist_text(tmp_path):
         0,
     )
     assert (test.labels.xyxy[0].tolist(), test.labels.ignored.tolist()) == (BOX, [False, True])
+    assert test.labels.occlusion.tolist() == [1, 2]
     assert test.ignored_regions.tolist() == [[1, 2, 4, 6], [5, 6, 12, 14], [9, 10, 20, 22]]
     assert load(put(tmp_path / "my.yaml", "classes: {cyclist: cyclist}")).classes == ("cyclist", "person")
 
@@ -55,7 +56,7 @@ def test_kaist_xml_and_its_lists(tmp_path):
     lists = {"imageSets/train-all-02.txt": "set00/V000/I00019\n", "imageSets/test-all-20.txt": "set06/V000/I00019\n"}
     dataset = with_files(kaist(tmp_path), files | lists)
     assert (list(objects(dataset).values()), splits(dataset)) == ([[("person", BOX)]] * 2, ["train", "test"])
-    assert dataset.records[1].ignored_regions.tolist() == [BOX]
+    assert (dataset.records[1].labels.occlusion.tolist(), dataset.records[1].ignored_regions.tolist()) == ([2], [BOX])
 
 
 def test_people_are_a_class_outside_kaist(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from label_files import BOX, bndbox, one_pair, voc
+from label_files import BOX, bndbox, one_image, voc
 from support import UTM, load, messages, noise, put, put_tiff
 
 import duskdet
@@ -29,7 +29,7 @@ def coco(image_id=1, category_id=1, **annotation):
 
 
 def yolo(root, text, name="7.txt"):
-    return one_pair(root, {f"labels/{name}": text, "classes.txt": "car\n"})
+    return one_image(root, {f"labels/{name}": text, "classes.txt": "car\n"})
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def yolo(root, text, name="7.txt"):
     ],
 )
 def test_one_box_in_every_format(tmp_path, format, files):
-    dataset = one_pair(tmp_path, files)
+    dataset = one_image(tmp_path, files)
     (record,) = dataset.records
     assert (dataset.format, dataset.classes[record.labels.class_id[0]], dataset.problems) == (format, "car", [])
     assert record.labels.xyxy == pytest.approx(np.array([BOX]))
@@ -104,7 +104,7 @@ def test_damaged_label_files_never_crash(name, data):
         + whole[start + data.draw(st.integers(0, 4)) :]
     )
     with tempfile.TemporaryDirectory() as folder:
-        dataset = one_pair(Path(folder), {name: text})
+        dataset = one_image(Path(folder), {name: text})
     assert messages(dataset, "error") or np.isfinite(dataset.records[0].labels.xyxy).all()
 
 
@@ -135,7 +135,7 @@ def test_bad_yolo_lines_name_file_line_and_cause(tmp_path, line, cause):
     ],
 )
 def test_points_as_spreadsheets_save_them(tmp_path, text):
-    dataset = one_pair(tmp_path, {"csv/7.csv": text})
+    dataset = one_image(tmp_path, {"csv/7.csv": text})
     assert (dataset.box_type, dataset.records[0].labels.centres.tolist()) == ("points", [[10.5, 20]])
 
 
@@ -149,11 +149,11 @@ def test_points_as_spreadsheets_save_them(tmp_path, text):
     ],
 )
 def test_ambiguous_points_give_the_cause(tmp_path, text, cause):
-    assert cause in messages(one_pair(tmp_path, {"csv/7.csv": text}), "error")
+    assert cause in messages(one_image(tmp_path, {"csv/7.csv": text}), "error")
 
 
 def test_one_point_file_for_all_images(tmp_path):
-    dataset = one_pair(tmp_path, {"points.csv": "image,x,y,class\n7.png,1,2,oak\n7,3,4,ash\n"})
+    dataset = one_image(tmp_path, {"points.csv": "image,x,y,class\n7.png,1,2,oak\n7,3,4,ash\n"})
     assert dataset.counts(dataset.records) == {"ash": 1, "oak": 1}
 
 
@@ -161,12 +161,12 @@ def test_one_point_file_for_all_images(tmp_path):
     "files", [{"a.json": coco(iscrowd=1)}, {"7.xml": voc(bndbox("car") + "<difficult>1</difficult>")}]
 )
 def test_crowds_and_difficult_boxes_are_ignored_labels(tmp_path, files):
-    assert one_pair(tmp_path, files).records[0].labels.ignored.tolist() == [True]
+    assert one_image(tmp_path, files).records[0].labels.ignored.tolist() == [True]
 
 
 def test_spellings_are_one_class_and_skips_are_counted(tmp_path):
     names = ["car", "car", "Car", "car ", "feright_car", "freight car", "truvk", "*"]
-    dataset = one_pair(
+    dataset = one_image(
         tmp_path,
         {
             "7.xml": voc(
@@ -190,7 +190,7 @@ def test_clipped_dropped_and_merged_are_counted(tmp_path):
 
 
 def test_labels_for_another_image_size_are_an_error(tmp_path):
-    assert "is for a 200x80 image" in messages(one_pair(tmp_path, {"a.json": coco().replace("100", "200")}), "error")
+    assert "is for a 200x80 image" in messages(one_image(tmp_path, {"a.json": coco().replace("100", "200")}), "error")
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,7 @@ def test_labels_for_another_image_size_are_an_error(tmp_path):
     ids=["entities", "nesting", "size"],
 )
 def test_limits_on_xml(tmp_path, text, cause):
-    assert cause in messages(one_pair(tmp_path, {"7.xml": text}), "error")
+    assert cause in messages(one_image(tmp_path, {"7.xml": text}), "error")
 
 
 def test_drone_vehicle_border_and_labels_per_camera(tmp_path):

@@ -4,11 +4,15 @@ import csv
 import io
 import json
 import math
+import re
+import tempfile
+from contextlib import suppress
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from label_files import (
     BOX,
@@ -28,6 +32,7 @@ from label_files import (
 from support import load, messages, noise, put
 
 from duskdet.datasets.formats import outlines
+from duskdet.errors import InputError
 
 CORNERS = [[10, 20], [50, 20], [50, 60], [10, 60]]
 TURNED_CORNERS = [[50, 10], [50, 70], [30, 70], [30, 10]]
@@ -212,6 +217,20 @@ def test_a_turned_box(tmp_path, files):
 @pytest.mark.parametrize("files", POINTS.values(), ids=POINTS)
 def test_a_point(tmp_path, files):
     assert_one_label(one_image(tmp_path, files), [30, 40], "points")
+
+
+@settings(max_examples=150)
+@given(st.sampled_from([*BOXES.values(), *TURNED_BOXES.values(), *POINTS.values()]), st.data())
+def test_damaged_exports_never_crash(files, data):
+    name, content = next(iter(files.items()))
+    text = content if isinstance(content, str) else json.dumps(content)
+    start, end = data.draw(
+        st.sampled_from([found.span() for found in re.finditer(r'"[^"]*"|[\w.]+|\[[^[]*?\]|\W', text)])
+    )
+    damage = data.draw(st.sampled_from(["", "null", "[]", "{}", '""', "-1", "1e999", "0", "x", "[[]]", "9" * 30, "\n"]))
+    with tempfile.TemporaryDirectory() as folder, suppress(InputError):
+        dataset = one_image(Path(folder), files | {name: text[:start] + damage + text[end:]})
+        assert messages(dataset, "error") or np.isfinite(dataset.records[0].labels.xyxy).all()
 
 
 @given(st.floats(-360, 360), st.floats(2, 90), st.floats(2, 90))

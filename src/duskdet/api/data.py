@@ -8,9 +8,7 @@ from duskdet.datasets.dataset import Dataset, open_dataset
 from duskdet.datasets.description import Description, describe
 from duskdet.datasets.problems import by_cause, summarised
 from duskdet.datasets.protocols import benchmark
-from duskdet.errors import InputError
 from duskdet.settings import ProtocolName
-from duskdet.types import Record
 
 log = logging.getLogger(__name__)
 _WARNINGS_SHOWN = 3
@@ -38,18 +36,3 @@ def open_checked(description: Description) -> Dataset:
     if (more := len(causes) - _WARNINGS_SHOWN) > 0:
         log.warning("and %d more warnings; `duskdet check` lists them", more)
     return dataset
-
-
-def chosen_split(dataset: Dataset, split: str | None) -> tuple[list[Record], str]:
-    """By default val; failing that test; failing that everything."""
-    names = {record.split for record in dataset.records}
-    if split is None or (split == "val" and names == {None}):
-        split = next((name for name in ("val", "test") if name in names), "all")
-    if split != "all" and split not in names:
-        raise InputError(
-            dataset.root, f"has no split '{split}'; choose from {', '.join([*sorted(filter(None, names)), 'all'])}"
-        )
-    records = dataset.records if split == "all" else dataset.split(split)
-    if not any(record.labels.required.any() for record in records):
-        raise InputError(dataset.root, f"the split '{split}' has no labelled objects to score")
-    return records, split

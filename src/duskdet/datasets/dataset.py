@@ -202,8 +202,9 @@ def _cleaner(
     classes = name_classes(written, chosen.classes, folder.description, region_names)
     findings.problems += classes.problems
     findings.inferences += classes.inferences
+    has_occlusion = any(label.occlusion is not None for claim in claims for label in claim.labels)
     box_type = folder.description.box_type or labels.box_type_of(claims, classes)
-    return labels.Cleaner(classes, box_type, _point_radius(folder.description, infos))
+    return labels.Cleaner(classes, box_type, _point_radius(folder.description, infos), has_occlusion)
 
 
 def _label_pairs(

@@ -93,6 +93,8 @@ class Cleaner:
     box_type: BoxType
     point_radius: float
     """A point becomes a square that reaches this far from it."""
+    has_occlusion: bool = False
+    """Whether any label of the set has a level of occlusion."""
 
     def clean(self, labels: Sequence[Label], file: Path, frame: Window) -> Cleaned:
         unique: dict[object, Label] = {}
@@ -146,7 +148,14 @@ class Cleaner:
         class_id = np.array([names.index(self.classes.meaning[label.name]) for label in labels], np.int64)
         ignored = np.array([label.ignored for label in labels], bool)
         score = np.array([1 if label.score is None else label.score for label in labels], np.float32)
-        return Detections(xyxy, score, class_id, corners, ignored=ignored, classes=names), keep, clipped
+        levels = (
+            np.array([label.occlusion or 0 for label in labels], np.int64).clip(0, 2) if self.has_occlusion else None
+        )
+        return (
+            Detections(xyxy, score, class_id, corners, ignored=ignored, occlusion=levels, classes=names),
+            keep,
+            clipped,
+        )
 
     def _regions(self, labels: Sequence[Label]) -> Array:
         """Not clipped, since the other camera may see beyond this image."""

@@ -61,8 +61,18 @@ class RecordMaker:
         if camera == "infrared" and (rig := _rig_of(files)) is not None:
             found = boxes.projected(found, rig)
             ignored, negatives = _projected(ignored, rig), _projected(negatives, rig)
-        thumbnail, ground_m = bytes.fromhex(info.thumbnail), files.ground_m or info.ground_m
-        record = Record(files, pair.size_of(None), found, split, info.digest, thumbnail, ground_m, ignored, negatives)
+        record = Record(
+            files=files,
+            size=pair.size_of(None),
+            labels=found,
+            split=split,
+            digest=info.digest,
+            infrared_digest=info.infrared_digest,
+            thumbnail=bytes.fromhex(info.thumbnail),
+            ground_m=files.ground_m or info.ground_m,
+            ignored_regions=ignored,
+            hard_negatives=negatives,
+        )
         is_told_by_size = bool(claims and claims[0].content.size) and len(set(pair.sizes.values())) > 1
         is_assumed = self.description.labels_from is None and not is_told_by_size
         drawn = cleaned.labels.xyxy

@@ -27,7 +27,7 @@ def read(path: Path, folder: DataFolder) -> LabelFile:
             labels = [label for shape in item["annotations"] for label in _labels(shape, names, path)]
             skipped += [shape["type"] for shape in item["annotations"] if shape["type"] in _SHAPES_WITHOUT_BOX]
             height_and_width = (item.get("image") or {}).get("size")
-            size = numbers(height_and_width[1::-1], path) if height_and_width else None
+            size = numbers([height_and_width[1], height_and_width[0]], path) if height_and_width else None
             images.append(ImageLabels(labels, str(item["id"]), size))
         classes = [str(label["name"]) for label in declared if not label.get("parent")]
     return LabelFile(images, classes, skipped_shapes(path, skipped))

@@ -26,7 +26,7 @@ def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
         # Points that are grouped with a box are the joints of a pose, and no objects.
         boxed_groups = {shape.get("group_id") for shape in shapes if shape.get("shape_type") == "rectangle"} - {None}
         for shape in shapes:
-            kind = shape.get("shape_type") or "polygon"
+            kind = str(shape.get("shape_type") or "polygon")
             if kind == "point" and shape.get("group_id") in boxed_groups:
                 continue
             if found := _labels(shape, kind, path):

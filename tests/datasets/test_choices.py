@@ -115,6 +115,19 @@ def test_the_boxes_of_an_absent_image_land_on_no_namesake(tmp_path, absent):
     assert f"1 of its 2 images are not in the folder, such as '{absent}'" in messages(dataset)
 
 
+def test_many_folders_with_one_file_name(tmp_path):
+    images = {f"images/{n}/a.png": noise(n) for n in range(10)}
+    dataset = with_files(tmp_path, images | {f"labels/{n}/a.txt": f"{n} .3 .5 .4 .5" for n in range(10)})
+    assert objects(dataset) == {f"{n}/a": [(str(n), BOX)] for n in range(10)}
+    assert "named by their numbers" in messages(dataset, "warning")
+
+
+def test_results_without_detections_contradict_no_labels(tmp_path):
+    coco_results = json.loads(coco()) | {"annotations": [], "info": {"description": "model-labelled"}}
+    lines = {"id": "7", "width": 100, "height": 80, "detections": []}
+    assert_one_label(one_image(tmp_path, YOLO | {"found.json": coco_results, "found.jsonl": lines}), BOX)
+
+
 def test_two_names_for_one_image_are_an_error(tmp_path):
     assert "both 'day/7.jpg' and 'night/7.jpg'" in messages(
         one_image(tmp_path, {"a.json": coco("day/7.jpg", "night/7.jpg")}), "error"
@@ -212,6 +225,12 @@ def test_a_second_format_labels_the_images_that_the_first_does_not(tmp_path):
 def test_images_whose_labels_stay_unread_are_not_background(tmp_path):
     dataset = with_files(put_images(tmp_path, "78"), YOLO | {"other/8.json": {"objects": []}})
     assert "8.json is JSON with the keys objects" in messages(dataset, "error")
+
+
+@pytest.mark.parametrize("damaged", ["", '{"images": [{"id"', "<html>Not found</html>"])
+def test_a_damaged_file_for_one_split_is_an_error(tmp_path, damaged):
+    dataset = with_files(put_images(tmp_path, "78"), {"train.json": coco(), "val.json": damaged})
+    assert "val.json" in messages(dataset, "error")
 
 
 def test_each_folder_s_own_class_list_names_its_labels(tmp_path):

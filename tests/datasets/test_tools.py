@@ -170,6 +170,9 @@ BOXES = {
     "table of edges": {"all.csv": "image_path,xmin,ymin,xmax,ymax,class_name\n7.png,10,20,50,60,car"},
     "table of corners and sizes": {"7.csv": "x,y,width,height,label\n10,20,40,40,car"},
     "table of centres and sizes": {"7.csv": "cx;cy;w;h;species\n30,0;40;40;40;car"},
+    "table with unusual headings": {"all.csv": "name,xmin,ymin,xmax,ymax,tag,tree_species\n7.png,10,20,50,60,T1,car"},
+    "table with a stated class": {"7.csv": "x,y,w,h,Art\n10,20,40,40,car", "duskdet.yaml": "class_field: Art"},
+    "retinanet from a spreadsheet": {"all.csv": 'Boxes\r\n"7.png";10,0;20;50;60;car;'},
     "makesense": {
         "all.csv": "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"
         "car,10,20,40,40,7.png,100,80"

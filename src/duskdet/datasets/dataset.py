@@ -197,6 +197,7 @@ def _cleaner(
 ) -> labels.Cleaner:
     claims = chosen.all_claims()
     findings.problems += (problem for claim in claims for problem in claim.content.problems)
+    findings.inferences += dict.fromkeys(one for claim in claims for one in claim.content.inferences)
     written = Counter(label.name for claim in claims for label in claim.labels)
     region_names = folder.layout.region_names.union(chosen.format.region_names if chosen.format else ())
     classes = name_classes(written, chosen.classes, folder.description, region_names)

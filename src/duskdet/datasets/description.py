@@ -21,6 +21,7 @@ _ROBOFLOW_SPLITS = ("../train/images", "../valid/images", "../test/images")
 _MAX_BYTES = 1 << 20
 _OTHER_TOOLS_KEYS = ("nc", "channels", "ch", "download", "roboflow", "flip_idx", "kpt_names", "default")
 """Found in the data files of YOLO tools, and of no use here."""
+VocPixels = Literal["edges", "edges-from-1", "inclusive"]
 
 
 class Description(Frozen):
@@ -46,8 +47,8 @@ class Description(Frozen):
     """What becomes of an image that no label file mentions."""
     box_type: BoxType | None = None
     """The kind of label to use. Points are left out among boxes, and boxes among points."""
-    voc_pixels: Literal["edges", "inclusive"] | None = None
-    """Whether Pascal VOC boxes give edges from 0, or count pixels from 1 and include both ends."""
+    voc_pixels: VocPixels | None = None
+    """Whether Pascal VOC boxes give edges, from 0 or from 1, or count pixels from 1 and include both ends."""
     box_anchor: Literal["corner", "centre"] | None = None
     """What x and y are, in a table that has them beside width and height."""
     kpt_shape: tuple[PositiveInt, PositiveInt] | None = None
@@ -55,7 +56,7 @@ class Description(Frozen):
     labelled_area: str | None = None
     """The file or layer that says where a map was labelled."""
     class_field: str | None = None
-    """The field of a map layer that holds the class."""
+    """The field of a map layer, or the column of a table, that holds the class."""
     rig: str | None = None
     """A rig file, or a word such as `aligned`."""
     bands: str | list[str | None] | None = None

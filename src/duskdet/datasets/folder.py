@@ -16,6 +16,8 @@ from duskdet.datasets.published.layout import Layout
 from duskdet.io import files
 from duskdet.types import Camera, PairFiles, Size
 
+_MANY_NAMESAKES = 8
+
 
 @dataclass(frozen=True, eq=False)
 class ImagePair:
@@ -117,7 +119,7 @@ class DataFolder:
         """The pairs that a name can mean. Its folders, and the folder words in `hints`, tell namesakes apart."""
         if exact := self._by_written_path(name.written):
             return [exact]
-        found = self.namesakes(name)
+        found = self._in_its_folder(name) or self.namesakes(name)
         if len(found) == 1 and names.is_from_roboflow(name.stem):
             return found
         words = name.place.words
@@ -131,6 +133,22 @@ class DataFolder:
         if len(found) > 1:
             return [pair for pair in found if required.issuperset(pair.place.words)] or found
         return found
+
+    def _in_its_folder(self, name: ImageName) -> Sequence[ImagePair]:
+        """Spares a search through all namesakes, where each of many folders holds files of the same names."""
+        stem, words = names.fold(name.stem), name.place.words
+        if len(self._by_stem.get(stem, ())) < _MANY_NAMESAKES:
+            return ()
+        endings = (self._by_stem_and_words.get((stem, words[start:])) for start in range(len(words)))
+        return next(filter(None, endings), ())
+
+    @cached_property
+    def _by_stem_and_words(self) -> dict[tuple[str, tuple[str, ...]], list[ImagePair]]:
+        index = defaultdict(list)
+        for stem, pairs in self._by_stem.items():
+            for pair in pairs:
+                index[stem, pair.place.words].append(pair)
+        return dict(index)
 
     def _by_written_path(self, written: str) -> ImagePair | None:
         return self._by_path.get(os.path.normpath(written)) if os.path.isabs(written) else None  # noqa: PTH117

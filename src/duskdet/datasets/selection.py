@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from duskdet.cameras import names
 from duskdet.datasets import discovery, formats, model_outputs, rivals, unread
 from duskdet.datasets.claims import Claim, Claims, by_pair, gather
 from duskdet.datasets.folder import DataFolder, ImagePair
@@ -80,11 +81,12 @@ def _set_outputs_aside(folder: DataFolder, gathered: Mapping[str, Claims]) -> li
     return list(outputs)
 
 
-def _rank(found: Claims, format: Format, folder: DataFolder) -> tuple[bool, bool, bool, int]:
+def _rank(found: Claims, format: Format, folder: DataFolder) -> tuple[bool, bool, bool, bool, int]:
     """Files per image, which people edit, come before an export, unless they are a stray few. Tables come last."""
     own_files = sum(claim.is_own_file for claim in found.claims)
     pairs = {claim.pair for claim in found.claims}
-    return bool(pairs), 10 * own_files > len(folder.pairs), not format.omits_empty_images, len(pairs)
+    has_objects = any(claim.labels for claim in found.claims)
+    return bool(pairs), has_objects, 10 * own_files > len(folder.pairs), not format.omits_empty_images, len(pairs)
 
 
 def _why_no_labels(
@@ -161,6 +163,8 @@ def _weigh_other_format(selection: Selection, folder: DataFolder, name: str, for
         if len(selection.claims) < len(folder.pairs):
             selection.problems += (problem for problem in found.problems if problem.severity == "error")
         return
+    if not any(claim.labels for claim in found.claims):
+        return
     example = found.claims[0].file
     if _holds_points(found.claims) != _holds_points(selection.all_claims()):
         cause = f"is left out: its {name} labels are not of the same kind as the {selection.name} ones (see format)"
@@ -200,13 +204,22 @@ def _holds_points(claims: Sequence[Claim]) -> bool:
 
 
 def _unread_problems(folder: DataFolder, selection: Selection, suspects: Sequence[Path]) -> list[Problem]:
-    """Files that are named after images without labels may well be their labels."""
-    if folder.description.format or len(selection.claims) == len(folder.pairs):
+    """Where images lack labels, a file that is named after one, or like the files for the others, may hold them."""
+    if len(selection.claims) == len(folder.pairs):
         return []
-    missed = [
-        path for path in suspects if any(pair not in selection.claims for pair in folder.find(folder.name_of(path)))
-    ]
+    used = {claim.file for claim in selection.all_claims() if not claim.is_own_file}
+    used_names, used_kinds = {path.name for path in used}, {(path.parent, path.suffix) for path in used}
+    missed = []
+    for path in suspects:
+        is_for_split = names.place_of((path.stem,)).split is not None and (path.parent, path.suffix) in used_kinds
+        pairs = [] if folder.description.format else folder.find(folder.name_of(path))
+        if path.name in used_names or is_for_split or any(pair not in selection.claims for pair in pairs):
+            missed.append(path)
     if not missed:
         return []
     cause = f"has images whose only labels are in no known format: {unread.describe_files(missed)}"
-    return [Problem("error", str(folder.root), f"{cause}. To pass them over, state `format` in duskdet.yaml")]
+    return [
+        Problem(
+            "error", str(folder.root), f"{cause}. To pass them over, name the other files as `labels` in duskdet.yaml"
+        )
+    ]

@@ -49,6 +49,8 @@ def _appearance(path: Path) -> str:
     if suffix in _BINARY_KINDS:
         return _BINARY_KINDS[suffix]
     start = start_of(path).strip()
+    if not start:
+        return "empty"
     if start.startswith("<"):
         return f"XML with the root <{root_tag(start)}>"
     if start.startswith(("{", "[")):
@@ -56,6 +58,8 @@ def _appearance(path: Path) -> str:
         return f"JSON with the keys {', '.join(keys[:6])}" if keys else "JSON without keys"
     first_line = "".join(filter(str.isprintable, next(iter(start.splitlines()), "").expandtabs(1)))[:80]
     if suffix in (".csv", ".tsv"):
+        if len(start.splitlines()) == 1 and not any(map(str.isdecimal, re.split(r"\W", start))):
+            return f"a table with the header '{first_line}', and no rows"
         return (
             f"a table that begins '{first_line}', with no header row that names x and y, or xmin, ymin, xmax and ymax"
         )

@@ -42,7 +42,7 @@ def numbers(fields: Sequence[object], path: Path, line: int | None = None) -> li
 @dataclass(frozen=True)
 class Header:
     line: int
-    """0 for a table whose columns are known although it has no header row."""
+    """The rows of values follow this line. It is 0 if they begin the file."""
     delimiter: str
     columns: tuple[str, ...]
     """The `column_key` of each heading."""

@@ -60,6 +60,7 @@ class ImageLabels:
     """Whether the file says that the whole of a map was labelled."""
     anchor_is_assumed: bool = False
     """Whether the file leaves open if a box's x and y are its top-left corner, as was assumed, or its centre."""
+    inferences: Sequence[Inference] = ()
     problems: Sequence[Problem] = ()
 
 

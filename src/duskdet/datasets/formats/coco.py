@@ -12,6 +12,7 @@ from duskdet.datasets.formats.parsing import expecting, is_true, read_json
 from duskdet.errors import InputError
 from duskdet.io.tables import numbers
 from duskdet.ops.sampling import evenly_spaced
+from duskdet.results.formats.coco import MODEL_LABELLED
 
 Entry = dict[str, Any]
 
@@ -48,6 +49,9 @@ def _holds_no_objects(document: Entry, annotations: list[Entry]) -> bool:
     """COCO's captions, panoptic segments and lists of test images come in files of the same form."""
     if annotations:
         return all("caption" in annotation or "segments_info" in annotation for annotation in annotations)
+    info = document.get("info")
+    if isinstance(info, dict) and info.get("description") == MODEL_LABELLED:
+        return True  # A model found nothing, which says nothing about the truth.
     return "images" not in document or not {"annotations", "annotation"} & document.keys()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from duskdet.datasets.folder import DataFolder
 from duskdet.datasets.formats import outlines
 from duskdet.datasets.formats.base import Format, ImageLabels, Label, LabelFile
-from duskdet.datasets.formats.parsing import expecting, read_json
+from duskdet.datasets.formats.parsing import expecting, read_json, text_of
 from duskdet.io.tables import numbers
 
 
@@ -26,7 +26,7 @@ def read(path: Path, folder: DataFolder) -> LabelFile:
 
 def _label(annotation: dict[str, Any], path: Path) -> Label:
     values = numbers([annotation["coordinates"][key] for key in ("x", "y", "width", "height")], path)
-    return Label(str(annotation["label"]), outlines.from_centre_and_size(*values))
+    return Label(text_of(annotation["label"]), outlines.from_centre_and_size(*values))
 
 
 FORMAT = Format((".json",), recognises, read_many=read)

@@ -7,7 +7,7 @@ from typing import Any
 from duskdet.datasets.folder import DataFolder
 from duskdet.datasets.formats import outlines
 from duskdet.datasets.formats.base import DEFAULT_CLASS, Format, ImageLabels, Label, LabelFile, skipped_shapes
-from duskdet.datasets.formats.parsing import expecting, is_true, read_json
+from duskdet.datasets.formats.parsing import expecting, is_true, read_json, text_of
 from duskdet.io.tables import numbers
 
 _SHAPES_WITHOUT_BOX = ("polyline", "mask", "cuboid_3d", "cuboid_2d")
@@ -21,7 +21,7 @@ def read(path: Path, folder: DataFolder) -> LabelFile:
     document = read_json(path)
     with expecting("Datumaro", path):
         declared = document["categories"]["label"]["labels"]
-        names = [str(label["name"]) for label in declared]
+        names = [text_of(label["name"]) for label in declared]
         images, skipped = [], []
         for item in document["items"]:
             labels = [label for shape in item["annotations"] for label in _labels(shape, names, path)]
@@ -29,7 +29,7 @@ def read(path: Path, folder: DataFolder) -> LabelFile:
             height_and_width = (item.get("image") or {}).get("size")
             size = numbers([height_and_width[1], height_and_width[0]], path) if height_and_width else None
             images.append(ImageLabels(labels, str(item["id"]), size))
-        classes = [str(label["name"]) for label in declared if not label.get("parent")]
+        classes = [text_of(label["name"]) for label in declared if not label.get("parent")]
     return LabelFile(images, classes, skipped_shapes(path, skipped))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from duskdet.datasets.folder import DataFolder
 from duskdet.datasets.formats import outlines
 from duskdet.datasets.formats.base import Format, ImageLabels, Label, skipped_shapes
-from duskdet.datasets.formats.parsing import expecting, is_true, read_json
+from duskdet.datasets.formats.parsing import expecting, is_true, read_json, text_of
 from duskdet.io.tables import numbers
 from duskdet.types import Size
 
@@ -26,7 +26,7 @@ def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
         # Points that are grouped with a box are the joints of a pose, and no objects.
         boxed_groups = {shape.get("group_id") for shape in shapes if shape.get("shape_type") == "rectangle"} - {None}
         for shape in shapes:
-            kind = str(shape.get("shape_type") or "polygon")
+            kind = str(shape.get("shape_type") or "polygon").strip().lower()
             if kind == "point" and shape.get("group_id") in boxed_groups:
                 continue
             if found := _labels(shape, kind, path):
@@ -39,7 +39,7 @@ def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
 
 
 def _labels(shape: dict[str, Any], kind: str, path: Path) -> list[Label]:
-    name = str(shape["label"])
+    name = text_of(shape["label"])
     values = numbers([value for x, y in shape["points"] for value in (x, y)], path)
     ignored = is_true(shape.get("difficult")) or is_true((shape.get("flags") or {}).get("difficult"))
     if kind in ("point", "points"):

@@ -46,6 +46,11 @@ def is_true(value: object) -> bool:
     return str(value).strip().lower() in ("1", "1.0", "true", "yes")
 
 
+def text_of(value: object) -> str:
+    """JSON's null is no text."""
+    return "" if value is None else str(value)
+
+
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     try:
         return json.loads(text)

@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from duskdet.datasets.folder import DataFolder
 from duskdet.datasets.formats import outlines
 from duskdet.datasets.formats.base import DEFAULT_CLASS, Format, ImageLabels, Label, LabelFile
+from duskdet.datasets.inferences import Inference
 from duskdet.errors import InputError
 from duskdet.io import files, tables
 from duskdet.io.tables import Header, Table
@@ -53,8 +55,10 @@ _OTHER_COLUMNS = {
 }  # fmt: skip
 _OWN_COLUMNS = ("id", "class", "score", "x1", "y1", "x2", "y2", "x", "y")
 """How duskdet's results begin."""
-_RETINANET_ROW = re.compile(r"[^,]+\.[a-z]{3,4}\"?,((-?[\d.]+,){4}[^,]+|,,,,)", re.IGNORECASE)
-_RETINANET = Header(0, ",", ("image", "xmin", "ymin", "xmax", "ymax", "class"))
+_RETINANET_COLUMNS = ("image", "xmin", "ymin", "xmax", "ymax", "class")
+"""Of a table without a header."""
+_MAY_HOLD_CLASS = re.compile(r"name|type|tag|object|object(name|type)|.*(class|label|species|category)(e?s)?")
+"""Headings that may as well stand over ids or notes."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,34 @@ def _columns(columns: Sequence[str]) -> _Columns | None:
 def _header(text: str) -> Header | None:
     if header := tables.find_header(text, lambda columns: _columns(columns) is not None):
         return header
-    return _RETINANET if _RETINANET_ROW.fullmatch(text.lstrip().partition("\n")[0].strip()) else None
+    first_row = tables.find_header(text, _is_retinanet_row)
+    return Header(first_row.line - 1, first_row.delimiter, _RETINANET_COLUMNS) if first_row else None
+
+
+def _is_retinanet_row(keys: Sequence[str]) -> bool:
+    """As column keys, which have lost their punctuation."""
+    if len(keys) < len(_RETINANET_COLUMNS) or any(keys[len(_RETINANET_COLUMNS) :]):
+        return False
+    is_image = keys[0].endswith(tuple(suffix[1:] for suffix in files.IMAGE_SUFFIXES))
+    return is_image and all(key[:1].isdecimal() for key in keys[1:5]) and bool(keys[5])
+
+
+def _with_class_and_image(table: Table, columns: _Columns, stated: str | None) -> _Columns:
+    """Where no heading is one of the usual ones, the cells tell: a class has a name without digits."""
+    others = dict(columns.others)
+    if stated:
+        if tables.column_key(stated) not in table.header.columns:
+            raise InputError(table.path, f"has no column '{stated}', which class_field names")
+        others["class"] = tables.column_key(stated)
+    for column in table.header.columns:
+        if column in others.values() or not _MAY_HOLD_CLASS.fullmatch(column):
+            continue
+        cells = [row[column] for _, row in islice(table.rows([column]), 100) if row[column]]
+        if cells and all(files.is_image(Path(cell)) for cell in cells):
+            others.setdefault("image", column)
+        elif cells and not any(character.isdecimal() for cell in cells for character in cell):
+            others.setdefault("class", column)
+    return replace(columns, others=others)
 
 
 def geometry_of(text: str) -> str | None:
@@ -95,7 +126,7 @@ def recognises(path: Path, start: str) -> bool:
 def read_one(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
     images = read_many(path, folder).images
     labels = [label for image in images for label in image.labels]
-    return ImageLabels(labels, anchor_is_assumed=any(image.anchor_is_assumed for image in images))
+    return replace(images[0], labels=labels) if images else ImageLabels([])
 
 
 def read_many(path: Path, folder: DataFolder) -> LabelFile:
@@ -105,7 +136,12 @@ def read_many(path: Path, folder: DataFolder) -> LabelFile:
     header = _header(text)
     if header is None or (columns := _columns(header.columns)) is None:
         raise InputError(path, "has no header row with the columns x and y, or xmin, ymin, xmax and ymax")
-    rows = _rows(Table(path, text, header), columns)
+    table = Table(path, text, header)
+    columns = _with_class_and_image(table, columns, folder.description.class_field)
+    rows = _rows(table, columns)
+    inferences = []
+    if "class" in columns.others and not folder.description.class_field and header.columns != _RETINANET_COLUMNS:
+        inferences.append(Inference("class_field", columns.others["class"], "by the table's header"))
     geometry = columns.geometry
     if geometry == "point and size" and _sizes_are_the_images(rows, folder):
         geometry = "point"
@@ -118,7 +154,7 @@ def read_many(path: Path, folder: DataFolder) -> LabelFile:
     images = []
     for image, own in rows.items():
         labels = [label._replace(coordinates=_coordinates(label.coordinates, geometry)) for label in own]
-        images.append(ImageLabels(labels, image, anchor_is_assumed=is_assumed))
+        images.append(ImageLabels(labels, image, anchor_is_assumed=is_assumed, inferences=inferences))
     return LabelFile(images)
 
 

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from duskdet.datasets.description import VocPixels
 from duskdet.datasets.folder import DataFolder
 from duskdet.datasets.formats import outlines
 from duskdet.datasets.formats.base import Format, ImageLabels, Label, warning
 from duskdet.datasets.formats.parsing import is_true, read_xml, root_tag
+from duskdet.datasets.inferences import Inference
 from duskdet.errors import InputError
 from duskdet.io.tables import numbers
 from duskdet.types import Size
@@ -37,8 +39,15 @@ def read(path: Path, size: Size, folder: DataFolder) -> ImageLabels:
         occlusion = int(level) if level in ("0", "1", "2") else None
         labels.append(Label(name, coordinates, None, is_true(item.findtext("difficult")), occlusion))
     stated = [root.findtext(f"size/{side}", "").strip() for side in ("width", "height")]
-    labels = _on_pixel_edges(labels, root, folder.description.voc_pixels)
-    return ImageLabels(labels, size=numbers(stated, path) if all(stated) else None, problems=problems)
+    convention, inferences = folder.description.voc_pixels, []
+    boxes = [label.coordinates for label in labels if len(label.coordinates) == 4]
+    if convention is None and boxes and all(value.is_integer() for box in boxes for value in box):
+        convention = _convention(root, boxes)
+        inferences.append(Inference("voc_pixels", convention, "by the files' writer and numbers"))
+    if convention:
+        labels = [_on_pixel_edges(label, convention) for label in labels]
+    stated_size = numbers(stated, path) if all(stated) else None
+    return ImageLabels(labels, size=stated_size, problems=problems, inferences=inferences)
 
 
 def _values(element: Element, tags: tuple[str, ...], path: Path) -> list[float]:
@@ -74,35 +83,30 @@ def _outline(polygon: Element, path: Path) -> list[float]:
     return numbers([texts.get(tag, f"(no {tag})") for tag in tags], path)
 
 
-def _on_pixel_edges(labels: list[Label], root: Element, stated: str | None) -> list[Label]:
+def _on_pixel_edges(label: Label, convention: VocPixels) -> Label:
+    if len(label.coordinates) != 4:
+        return label
+    left, top, right, bottom = label.coordinates
+    if convention != "edges":
+        left, top = left - 1, top - 1
+    if convention == "edges-from-1":
+        right, bottom = right - 1, bottom - 1
+    # Whatever the convention, a box whose two ends are one pixel holds that pixel.
+    if right == left:
+        right += 1
+    if bottom == top:
+        bottom += 1
+    return label._replace(coordinates=[left, top, right, bottom])
+
+
+def _convention(root: Element, boxes: Sequence[Sequence[float]]) -> VocPixels:
     """The specification counts pixels from 1 and includes both ends, but most tools write the edges from 0."""
-    boxes = [label.coordinates for label in labels if len(label.coordinates) == 4]
-    if stated is None and not all(value.is_integer() for box in boxes for value in box):
-        return labels
-    convention = stated or _convention(root, boxes)
-    moved = []
-    for label in labels:
-        if len(label.coordinates) == 4:
-            left, top, right, bottom = label.coordinates
-            if convention == "inclusive":
-                left, top = left - 1, top - 1
-            elif convention == "edges from 1":
-                left, top, right, bottom = left - 1, top - 1, right - 1, bottom - 1
-            # Whatever the convention, a box whose two ends are one pixel holds that pixel.
-            right, bottom = (left + 1 if right == left else right), (top + 1 if bottom == top else bottom)
-            moved.append(label._replace(coordinates=[left, top, right, bottom]))
-        else:
-            moved.append(label)
-    return moved
-
-
-def _convention(root: Element, boxes: Sequence[Sequence[float]]) -> str:
     if any(min(box) < 1 for box in boxes):
         return "edges"
     database = root.findtext("source/database", "").lower()
     if "roboflow" in database:
         # Its library, supervision, names the folder VOC and follows the specification.
-        return "inclusive" if root.findtext("folder") == "VOC" else "edges from 1"
+        return "inclusive" if root.findtext("folder") == "VOC" else "edges-from-1"
     follows_specification = re.search(r"voc\s?20\d\d|pascal", database) is not None
     has_single_pixel = any(left == right or top == bottom for left, top, right, bottom in boxes)
     return "inclusive" if follows_specification or has_single_pixel else "edges"

@@ -103,7 +103,7 @@ def test_review_by_keyboard_survives_a_kill_and_retrains(tmp_path, page):
             assert find_on(page) == second
             press(page, "r")
             third = find_on(page)
-            press(page, "2", "d", "2", *["ArrowDown"] * 12, "Shift+ArrowRight", "Enter")
+            press(page, "1", "d", "1", *["ArrowDown"] * 12, "Shift+ArrowRight", "Enter")
             expect(page.locator("#counts")).to_contain_text("3 accepted · 1 rejected")
             # The result files follow while the page is open.
             deadline = time.monotonic() + 60
@@ -122,9 +122,9 @@ def test_review_by_keyboard_survives_a_kill_and_retrains(tmp_path, page):
     data = load(out)
     sightings = {id: len(find.sightings) for id, find in finds.items()}
     assert sightings[first] > 1
-    assert data.counts(data.records)["person"] == sightings[first] + sightings[third] + 1
+    assert data.counts(data.records) == {"person": sightings[first] + sightings[third] + 1}
     assert sum(len(record.hard_negatives) for record in data.records) == sightings[second] + sightings[fourth]
-    assert all(len(record.ignored_regions) for record in data.records)
+    assert all(record.ground_m and len(record.ignored_regions) for record in data.records)
     assert command("train", out, "--model", "street", "--epochs", 1, "--out", tmp_path / "run") == 0
     assert "person" in duskdet.load(tmp_path / "run").classes
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from duskdet.model_files import HOT_SPOTS
 from duskdet.ops import boxes
 from duskdet.spec import BoxType
 from duskdet.types import Array, Detections, PairFiles, Record, Window
@@ -94,6 +95,11 @@ class Source:
     """The keys of a data set's description that the reviewed data must repeat, such as how to read its pixels."""
     model: str | None = None
     """The model to train further, as the command line names it."""
+
+
+def classes_to_keep(model: str, classes: Sequence[str]) -> tuple[str, ...]:
+    """Those of a model that go into training even if none is accepted. What hot-spots finds has no class yet."""
+    return () if model == HOT_SPOTS else tuple(classes)
 
 
 def boxes_of(found: Detections, box_type: BoxType) -> list[Box]:

@@ -20,7 +20,7 @@ from duskdet.machine import ordered_map
 from duskdet.ops import boxes
 from duskdet.ops.preprocess import prepare
 from duskdet.progress import counted
-from duskdet.reviewing.items import Box, Item, Photo, Source, as_detections, boxes_of
+from duskdet.reviewing.items import Box, Item, Photo, Source, as_detections, boxes_of, classes_to_keep
 from duskdet.reviewing.queues import usefulness_of_find
 from duskdet.spec import Versioned
 from duskdet.types import Array
@@ -54,7 +54,7 @@ def with_proposals(source: Source, detector: Detector, folder: Path) -> Source:
             Item("find", names[class_id], {index: box}, score) for class_id, score, box in rows if class_id in names
         ]
         items += _compared(source, index, labels_in[index], finds, set(names.values()), detector.spec.min_score)
-    classes = tuple(dict.fromkeys([*source.classes, *names.values()]))
+    classes = tuple(dict.fromkeys([*source.classes, *classes_to_keep(detector.engine.name, [*names.values()])]))
     return replace(source, items=items, classes=classes, model=detector.engine.name)
 
 

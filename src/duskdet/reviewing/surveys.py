@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duskdet.reviewing.items import Item, Photo, Source
+from duskdet.reviewing.items import Item, Photo, Source, classes_to_keep
 from duskdet.reviewing.queues import usefulness_of_find
 from duskdet.reviewing.review import Review
 from duskdet.surveying import state
@@ -26,7 +26,8 @@ def source_of(survey: state.Survey, name: str) -> Source:
         for find in survey.finds
     ]
     photos = [_photo(survey.photos[index]) for index in searched]
-    return Source(name, photos, items, survey.classes, "boxes", 0, _pixel_settings(survey), survey.model)
+    classes = classes_to_keep(survey.model, survey.classes)
+    return Source(name, photos, items, classes, "boxes", 0, _pixel_settings(survey), survey.model)
 
 
 def decisions_of(review: Review, survey: state.Survey) -> list[state.Decision]:

@@ -89,9 +89,12 @@ function show(answer, keepView) {
   drawPanel();
 }
 
+// A find of hot-spots has none of the classes, and takes the next colour.
+const classNumber = (name) => (view.classes.includes(name) ? view.classes.indexOf(name) : view.classes.length);
+
 function markOf(item) {
   const chosen = item.id === view.item;
-  const colour = item.status === "rejected" ? REJECTED_COLOUR : classColour(view.classes.indexOf(item.className));
+  const colour = item.status === "rejected" ? REJECTED_COLOUR : classColour(classNumber(item.className));
   const state = item.status === "open" && item.origin === "label" ? "label" : item.status;
   const text = `${item.className}: ${state === "open" ? "undecided" : state}`;
   const handles = chosen ? handlesOf(item.box).map(({ place }) => place) : [];

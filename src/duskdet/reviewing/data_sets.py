@@ -1,6 +1,6 @@
 """A data set as the source of a review: its labels, and how doubtful each is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -50,24 +50,10 @@ def source_of(dataset: Dataset, left_out: Sequence[Record] = ()) -> Source:
     labelled = any(len(record.labels) for record in dataset.records)
     oddness = _SizeOddness(dataset)
     photos: list[Photo] = []
-    items = []
+    items: list[Item] = []
     for record in dataset.records:
-        labels = record.labels
         pieces, piece_of_label = _pieces(record)
-        columns = zip(
-            labels.class_id.tolist(),
-            (len(photos) + piece_of_label).tolist(),
-            boxes_of(labels, dataset.box_type),
-            labels.score.tolist(),
-            labels.required.tolist(),
-            oddness.of(labels).tolist(),
-            strict=True,
-        )
-        for class_id, photo, box, score, required, odd in columns:
-            name = dataset.classes[class_id]
-            usefulness, reason = _doubt(name, score, odd) if required else (0.0, "It need not be found.")
-            model_score = score if score < 1 else None
-            items.append(Item("label", name, {photo: box}, model_score, usefulness, reason, ignored=not required))
+        items += _items(dataset, record.labels, len(photos) + piece_of_label, oddness.of(record.labels))
         photos += [Photo(record, piece, labelled) for piece in pieces]
     photos += [Photo(record, piece) for record in left_out for piece in _pieces(record)[0]]
     settings = dataset.description.model_dump(mode="json", include=_PIXEL_SETTINGS, exclude_defaults=True)
@@ -75,6 +61,25 @@ def source_of(dataset: Dataset, left_out: Sequence[Record] = ()) -> Source:
         settings["point_radius"] = dataset.point_radius
     name = dataset.root.resolve().name
     return Source(name, photos, items, dataset.classes, dataset.box_type, dataset.point_radius, settings)
+
+
+def _items(dataset: Dataset, labels: Detections, photos: Array, oddness: Array) -> Iterator[Item]:
+    upright_boxes = None if labels.corners is None else boxes_of(labels, "boxes")
+    required = labels.required
+    for row, box in enumerate(boxes_of(labels, dataset.box_type)):
+        name, score = dataset.classes[labels.class_id[row]], float(labels.score[row])
+        usefulness, reason = _doubt(name, score, float(oddness[row])) if required[row] else (0, "It need not be found.")
+        yield Item(
+            origin="label",
+            class_name=name,
+            sightings={int(photos[row]): box},
+            score=score if score < 1 else None,
+            usefulness=usefulness,
+            reason=reason,
+            ignored=not required[row],
+            occlusion=None if labels.occlusion is None else int(labels.occlusion[row]),
+            upright_box=upright_boxes[row] if upright_boxes else None,
+        )
 
 
 def _pieces(record: Record) -> tuple[list[Window | None], Array]:

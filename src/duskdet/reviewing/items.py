@@ -68,6 +68,9 @@ class Item:
     status: Status = "open"
     ignored: bool = False
     """A label that need not be found, such as a crowd."""
+    occlusion: int | None = None
+    upright_box: Box | None = None
+    """Of an oriented label that was not moved. It bounds the outline as drawn, and so is tighter than the corners."""
     find_id: int | None = None
     """Its id in a survey."""
 

@@ -150,10 +150,10 @@ class Review:
             else:
                 previous = self.items[index]
                 step = Step(photo, index, previous)
-                sightings = previous.sightings | {photo: decision.box}
-                self.items[index] = replace(
-                    previous, status=status, class_name=decision.class_name, sightings=sightings
-                )
+                item = replace(previous, status=status, class_name=decision.class_name)
+                if decision.box != item.sightings[photo]:
+                    item = replace(item, sightings=item.sightings | {photo: decision.box}, upright_box=None)
+                self.items[index] = item
         self.steps.append(step)
         return step
 

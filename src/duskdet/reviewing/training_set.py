@@ -97,6 +97,9 @@ class TrainingSet:
     def _annotate(self, photo: int, image_id: int) -> list[dict[str, Any]]:
         items = [self._review.items[index] for index in self._review.items_in[photo]]
         found = as_detections([item.sightings[photo] for item in items], self._review.source)
+        for row, item in enumerate(items):
+            if item.upright_box:
+                found.xyxy[row] = item.upright_box
         is_object = np.array([item.is_object for item in items], bool)
         objects = [item for item in items if item.is_object]
         labels = replace(
@@ -109,6 +112,8 @@ class TrainingSet:
         for annotation, item in zip(annotations, objects, strict=True):
             if item.status == "open" and item.score is not None:
                 annotation["score"] = round(item.score, 4)
+            if item.occlusion is not None:
+                annotation["occlusion"] = item.occlusion
         for name, xyxy in zip(_REGION_CATEGORIES, self._regions(photo, items, found.xyxy), strict=True):
             if len(xyxy):
                 class_id = np.full(len(xyxy), self._category(name) - 1)

@@ -165,6 +165,18 @@ def test_model_labels_come_doubtful_first_and_keep_their_mark_until_accepted(tmp
     assert load(session.folder).records[0].labels.score == pytest.approx([0.9, 1, 0.7])
 
 
+def test_decisions_open_up_a_data_sets_ignored_region(tmp_path):
+    data = put_pairs(tmp_path / "data", ["a"])
+    put(data / "duskdet.yaml", "rig: aligned\nnames: [car, DontCare]")
+    put(data / "labels/a.txt", "0 0.2 0.5 0.1 0.1\n1 0.75 0.5 0.5 1")
+    with opened(data) as session:
+        decide(session, "draw", 0, "car", (70, 30, 80, 40))
+        ignored = load(session.folder).records[0].ignored_regions
+        assert [covered(ignored, place) for place in ((75, 35), (75, 70), (10, 70))] == [False, True, False]
+        decide(session, "mark_complete", 0)
+        assert len(load(session.folder).records[0].ignored_regions) == 0
+
+
 def test_a_box_across_the_pieces_of_a_map_stays_whole(tmp_path):
     put_tiff(tmp_path / "data/map.tif", np.tile(noise(0, (100, 100)), (11, 21, 1)), **UTM)
     rows = [{"image_id": 1, "category_id": 1, "bbox": box} for box in ([1000, 500, 60, 30], [2060, 1050, 20, 20])]

@@ -8,6 +8,7 @@ import numpy as np
 
 from duskdet.model_files import HOT_SPOTS
 from duskdet.ops import boxes
+from duskdet.reviewing import regions
 from duskdet.spec import BoxType
 from duskdet.types import Array, Detections, PairFiles, Record, Window
 
@@ -43,6 +44,14 @@ class Photo:
         """All that a box may cover. A registered infrared camera can see beyond the visible image."""
         width, height = self.record.size
         return (-width, -height, 2 * width, 2 * height) if self.record.files.rigs else (0, 0, width, height)
+
+    @property
+    def unlabelled_regions(self) -> Array:
+        """(N, 4) xyxy in which nobody had said what there is."""
+        if not self.labelled:
+            return np.array([self.piece or self.reach], float)
+        ignored = self.record.ignored_regions
+        return regions.within(ignored, self.piece) if self.piece else ignored
 
     def with_margin(self, margin: int) -> Window:
         """The window, grown by as much of the margin as the image allows."""

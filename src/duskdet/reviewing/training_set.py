@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -24,6 +24,7 @@ from duskdet.types import Array, Detections, Record
 LABELS_FILE = "labels.json"
 SEEN_MARGIN = 0.25
 """A decision on a box vouches for this much around it, as a share of its sides. Further out may be a missed object."""
+_ON_OBJECT_IOU = 0.3
 _IDS_PER_PHOTO = 1_000_000
 _REGION_CATEGORIES = (IGNORE, BACKGROUND)
 
@@ -122,27 +123,27 @@ class TrainingSet:
 
     def _regions(self, index: int, items: Sequence[Item], xyxy: Array) -> tuple[Array, Array]:
         """What is neither learnt nor scored, and the hard negatives."""
-        photo = self._review.source.photos[index]
-        ignored, negatives = photo.record.ignored_regions, photo.record.hard_negatives
+        photo, is_complete = self._review.source.photos[index], index in self._review.complete
+        unseen, negatives = photo.unlabelled_regions, photo.record.hard_negatives
         if photo.piece:
-            ignored, negatives = (regions.within(part, photo.piece) for part in (ignored, negatives))
-        status = np.array([item.status for item in items], str)
-        if photo.labelled and (status == "open").all():
-            return ignored, negatives
-        accepted, rejected = xyxy[status == "accepted"], xyxy[status == "rejected"]
-        if photo.labelled:
-            ignored = regions.without(ignored, accepted)
-        else:
-            unseen = np.array([photo.piece or photo.reach], float)
-            if index in self._review.complete:
-                unseen = regions.without(unseen, np.array([photo.window], float))
-            unseen = regions.without(unseen, regions.grown(xyxy[status != "open"], SEEN_MARGIN))
-            undecided = regions.without(xyxy[status == "open"], accepted)
-            ignored = np.concatenate([ignored, unseen, undecided])
+            negatives = regions.within(negatives, photo.piece)
+        if not is_complete and all(item.status == "open" for item in items):
+            return unseen, negatives
+
+        def boxes_where(condition: Callable[[Item], bool]) -> Array:
+            return xyxy[np.array([condition(item) for item in items], bool)]
+
+        objects = boxes_where(lambda item: item.is_object)
+        # An undecided find may be an object. Where the labels were complete, it is they that count.
+        undecided = boxes_where(lambda item: item.status == "open" and item.origin == "find")
+        undecided = undecided[(boxes.intersection(undecided[:, None], unseen[None]) > 0).any(1)]
+        seen = regions.grown(boxes_where(lambda item: item.status != "open" and item.origin != "label"), SEEN_MARGIN)
+        if is_complete:
+            seen = np.array([photo.window], float)
+        ignored = np.concatenate([regions.without(unseen, seen), regions.without(undecided, objects)])
         # A rejected box on an object was a duplicate or badly placed. It marks no background.
-        objects = xyxy[np.array([item.is_object for item in items], bool)]
-        negatives = np.concatenate([negatives, rejected])
-        on_object = (boxes.iou(negatives[:, None], objects[None]) > 0.3).any(1)
+        negatives = np.concatenate([negatives, boxes_where(lambda item: item.status == "rejected")])
+        on_object = (boxes.iou(negatives[:, None], objects[None]) > _ON_OBJECT_IOU).any(1)
         return ignored, negatives[~on_object]
 
 

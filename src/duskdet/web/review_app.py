@@ -189,7 +189,7 @@ class ReviewApp:
                 "photos": len(review.source.photos),
                 "id": photo.id,
                 "files": [str(path) for path in photo.record.files.paths],
-                "labelled": photo.labelled,
+                "labelled": not len(photo.unlabelled_regions),
                 "complete": index in review.complete,
                 "scene": scene,
                 "items": [self._item(item, index) for item in review.items_in[index]],

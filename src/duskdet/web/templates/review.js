@@ -103,7 +103,7 @@ function markOf(item) {
 
 function drawMarks() {
   const marks = [
-    ...view.scene.shaded.map((box) => ({ box, kind: "ignored", colour: "none" })),
+    ...(view.complete ? [] : view.scene.shaded).map((box) => ({ box, kind: "ignored", colour: "none" })),
     ...view.items.filter((item) => item.id !== draft?.item).map(markOf),
   ];
   if (draft) {

@@ -12,6 +12,8 @@ from duskdet.spec import BoxType
 from duskdet.types import Array, Record, Window
 
 PIECE_PX = 1024
+_IGNORED_SHARE = 0.97
+"""What is left of such a piece is the fringe of the labels next door."""
 
 
 def is_large(record: Record) -> bool:
@@ -19,11 +21,11 @@ def is_large(record: Record) -> bool:
 
 
 def pieces(record: Record, box_type: BoxType) -> list[Record]:
-    """A small map stays whole. A piece that is nothing but ignored regions is left out."""
+    """A small map stays whole. A piece that nobody labelled is left out."""
     if not is_large(record):
         return [record]
     cut = (_piece(record, tile, box_type) for tile in tiles(record.size, PIECE_PX, 0))
-    return [piece for piece in cut if len(piece.labels) or not _is_all_ignored(piece)]
+    return [piece for piece in cut if piece.labels.required.any() or not _is_ignored(piece)]
 
 
 def _piece(record: Record, tile: Tile, box_type: BoxType) -> Record:
@@ -53,7 +55,7 @@ def _regions_in(regions: Array, window: Window) -> Array:
     return parts[boxes.area(parts) > 0] - np.array(window[:2] * 2, np.float32)
 
 
-def _is_all_ignored(piece: Record) -> bool:
-    if boxes.area(piece.ignored_regions).sum() < 0.999 * piece.size[0] * piece.size[1]:
+def _is_ignored(piece: Record) -> bool:
+    if boxes.area(piece.ignored_regions).sum() < _IGNORED_SHARE * piece.size[0] * piece.size[1]:
         return False
-    return bool(Area.nothing(piece.size).with_boxes(piece.ignored_regions).mask.all())
+    return Area.nothing(piece.size).with_boxes(piece.ignored_regions).share >= _IGNORED_SHARE

@@ -6,7 +6,7 @@ from typing import Literal
 
 from duskdet.errors import InputError, UsageError
 from duskdet.io import files
-from duskdet.results.formats import coco, csv, geojson, gis, jsonl, kml, mot, yolo
+from duskdet.results.formats import coco, csv, geojson, gis, jsonl, kml, yolo
 from duskdet.results.formats.csv import as_text
 from duskdet.results.formats.yolo import yolo_lines
 from duskdet.results.geometry import Layer
@@ -33,7 +33,6 @@ _IN_PIXELS: dict[Format, Callable[[Path, Iterable[Result], ModelSpec], None]] = 
     "csv": csv.write,
     "coco": coco.write,
     "yolo": yolo.write,
-    "mot": mot.write,
 }
 _IN_WGS84 = {"geojson": geojson.write, "kml": kml.write}
 _THROUGH_GDAL = {"gpkg": gis.write_geopackage, "shp": gis.write_shapefile}

@@ -1,17 +1,7 @@
 """MOTChallenge text: frame, track, left, top, width, height, score, and three unused columns; counted from 1."""
 
-from collections.abc import Iterable
-from pathlib import Path
-
-from duskdet.results.rows import Result, open_text, rows
-from duskdet.spec import ModelSpec
+from duskdet.results.rows import rows
 from duskdet.types import Detections
-
-
-def write(path: Path, results: Iterable[Result], spec: ModelSpec) -> None:
-    with open_text(path) as stream:
-        for frame, result in enumerate(results, 1):
-            stream.writelines(lines(frame, part) for part in result.parts)
 
 
 def lines(frame: int, found: Detections) -> str:

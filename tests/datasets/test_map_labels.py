@@ -168,6 +168,15 @@ def test_a_damaged_layer_names_the_cause(tmp_path, damage, cause):
     assert cause in messages(load(tmp_path), "error")
 
 
+def test_a_layer_beside_plain_images_is_no_obstacle(tmp_path):
+    for name in ("a", "b"):
+        put(tmp_path / f"visible/{name}.png", noise(0))
+    put_layer(tmp_path / "flight.geojson", OBJECTS)
+    assert "a.png is not georeferenced" in messages(load(tmp_path), "error")
+    put(tmp_path / "labels/a.txt", "0 0.5 0.5 0.2 0.2")
+    assert messages(load(tmp_path), "error") == ""
+
+
 def test_a_shapefile_without_a_system_is_in_the_maps_own(tmp_path):
     put_map(tmp_path)
     put_layer(tmp_path / "labels.shp", OBJECTS).with_suffix(".prj").unlink()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, NotRequired, TypeVar
 
@@ -41,12 +42,13 @@ _Coordinate = Annotated[float, Field(allow_inf_nan=False, gt=-1e12, lt=1e12)]
 _Score = Annotated[float, Field(ge=0, le=1)]
 _Point = tuple[_Coordinate, _Coordinate]
 _Box = tuple[_Coordinate, _Coordinate, _Coordinate, _Coordinate]
+_Name = Annotated[str, Field(min_length=1)]
 _Id = int | str
 _NUMBERS_AS_TEXT = ConfigDict(coerce_numbers_to_str=True)
 
 _Row = TypedDict(
     "_Row",
-    {"class": str, "score": _Score, "box": _Box, "corners": NotRequired[tuple[_Point, _Point, _Point, _Point]]},
+    {"class": _Name, "score": _Score, "box": _Box, "corners": NotRequired[tuple[_Point, _Point, _Point, _Point]]},
 )
 
 
@@ -77,7 +79,7 @@ class _Image(TypedDict):
 @with_config(_NUMBERS_AS_TEXT)
 class _Category(TypedDict):
     id: _Id
-    name: Annotated[str, Field(min_length=1)]
+    name: _Name
 
 
 class _Document(TypedDict):
@@ -99,7 +101,7 @@ def read(path: Path) -> ResultFile:
 def read_jsonl(path: Path) -> ResultFile:
     adapter = TypeAdapter(_Line)
     lines: dict[str, _Line] = {}
-    for number, text in enumerate(files.read_text(path, files.MAX_TABLE_BYTES).split("\n"), 1):
+    for number, text in enumerate(StringIO(files.read_text(path, files.MAX_TABLE_BYTES), newline=None), 1):
         if text.strip():
             line = _parse(adapter, text, path, number)
             if line["id"] in lines:

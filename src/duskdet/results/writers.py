@@ -7,13 +7,12 @@ from typing import Literal
 from duskdet.errors import InputError, UsageError
 from duskdet.io import files
 from duskdet.results.formats import coco, csv, geojson, gis, jsonl, kml, yolo
-from duskdet.results.formats.csv import as_text
 from duskdet.results.formats.yolo import yolo_lines
 from duskdet.results.geometry import Layer
-from duskdet.results.rows import Result, rows
+from duskdet.results.rows import Result
 from duskdet.spec import ModelSpec
 
-__all__ = ["Format", "Result", "as_text", "format_of", "rows", "write", "yolo_lines"]
+__all__ = ["Format", "format_of", "write", "yolo_lines"]
 
 Format = Literal["jsonl", "csv", "geojson", "gpkg", "shp", "kml", "coco", "yolo", "mot"]
 MAP_FORMATS: tuple[Format, ...] = ("geojson", "gpkg", "shp", "kml")

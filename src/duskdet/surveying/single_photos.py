@@ -15,7 +15,7 @@ from duskdet.surveying.pose import MIN_HEIGHT_M, Lens, Pose, ground_resolution, 
 from duskdet.types import Array, Detections
 
 log = logging.getLogger(__name__)
-_HEADER_BYTES = 1 << 16
+_HEADER_BYTES = 1 << 14
 _SIGNS_OF_TAGS = (b"Exif\0", b"eXIf", b"adobe.")
 _TIFF_STARTS = (b"II", b"MM")
 _UNKNOWN_LENS = (

@@ -24,7 +24,7 @@ from duskdet.datasets.formats.parsing import expecting, read_json
 from duskdet.datasets.vectors import crs
 from duskdet.errors import InputError
 from duskdet.io import files
-from duskdet.results.formats.gis import is_whole_shapefile
+from duskdet.results.formats.gis import SHAPEFILE_PARTS, is_whole_shapefile
 from duskdet.types import Array
 
 _SHAPEFILE_START = (9994).to_bytes(4, "big")
@@ -70,18 +70,19 @@ def _geojson(path: Path) -> Layer:
 
 
 def _geojson_crs(stated: dict[str, Any] | None, geometries: Array, path: Path) -> CRS | None:
-    if not stated:
-        # The standard says WGS 84, but GDAL also names no system where the layer's has no code.
-        vertices = shapely.get_coordinates(geometries)
-        return None if len(vertices) and (np.abs(vertices) > 360).any(1).mean() > 0.5 else crs.WGS84
-    properties = stated.get("properties") or {}
-    if "code" in properties:
+    properties = (stated or {}).get("properties") or {}
+    if stated and "code" in properties:
         return crs.from_name(f"{stated['type']}:{properties['code']}", path)
-    return crs.from_name(str(properties.get("name") or properties.get("href") or "CRS84"), path)
+    if name := properties.get("name") or properties.get("href"):
+        return crs.from_name(str(name), path)
+    # The standard says WGS 84, but GDAL also names no system where the layer's has no code.
+    vertices = shapely.get_coordinates(geometries)
+    return None if len(vertices) and (np.abs(vertices) > 360).any(1).mean() > 0.5 else crs.WGS84
 
 
 def _shapefile(path: Path) -> Layer:
-    beside = {other.suffix.lower(): other for other in path.parent.iterdir() if other.stem == path.stem}
+    parts = (path.with_suffix(spelling) for suffix in SHAPEFILE_PARTS for spelling in (suffix.upper(), suffix))
+    beside = {part.suffix.lower(): part for part in (*parts, path) if part.is_file()}
     if missing := [suffix for suffix in (".shx", ".dbf") if suffix not in beside]:
         raise InputError(path, f"is only a part of a shapefile: {path.stem}{missing[0]} is missing")
     system = None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -46,11 +47,11 @@ class Raster:
                 return None
             return cls(pair, place.crs.to_wkt() if place.crs else None, np.reshape(tuple(place.transform), (3, 3)))
 
-    @property
+    @cached_property
     def frame(self) -> shapely.Polygon:
         return shapely.box(0, 0, *self.pair.size_of(None))
 
-    @property
+    @cached_property
     def footprint(self) -> shapely.Polygon:
         return shapely.transform(self.frame, lambda pixels: boxes.project(pixels, self.to_map))
 
@@ -154,11 +155,11 @@ def _place(layer: Layer, parts: Parts, rasters: Sequence[Raster]) -> dict[Raster
     for wkt, group in by_system.items():
         target = crs.from_wkt(wkt, group[0].pair.files.path) if wkt else None
         geometries = _reprojected(parts.geometries, layer.crs, target, group[0].to_map[0, 2], layer.path)
-        tree = shapely.STRtree(geometries)
-        for raster in group:
-            index = np.sort(tree.query(raster.footprint, "intersects"))
-            if len(index):
-                placed[raster] = OnRaster(index, raster.to_pixels(geometries[index]))
+        hit, index = shapely.STRtree(geometries).query([raster.footprint for raster in group], "intersects")
+        numbers, starts = np.unique(hit, return_index=True)
+        for number, own in zip(numbers, np.split(index, starts)[1:], strict=True):
+            own.sort()
+            placed[group[number]] = OnRaster(own, group[number].to_pixels(geometries[own]))
     return placed
 
 

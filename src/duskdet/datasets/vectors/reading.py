@@ -26,6 +26,8 @@ class _File:
     """What has been read of one file so far."""
 
     labels: dict[ImagePair, list[Label]] = field(default_factory=dict)
+    says_empty: set[ImagePair] = field(default_factory=set)
+    """The maps that it is named after and has nothing on."""
     classes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     inferences: list[Inference] = field(default_factory=list)
@@ -34,12 +36,16 @@ class _File:
 def read_files(paths: Sequence[Path], folder: DataFolder) -> dict[Path, LabelFile]:
     found = {path: _File() for path in (*paths, *roles.area_files(folder))}
     rasters = placing.rasters_of(folder)
+    if not rasters:
+        # Such as a flight's path, or the finds in its photos. If there are no other labels, this becomes the error.
+        cause = f"is left out: {folder.pairs[0].files.path.name} is not georeferenced, and nor is any other image"
+        return {path: LabelFile([], problems=[warning(path, cause)]) for path in paths}
     layers: list[PlacedLayer] = []
     for path, file in found.items():
         with _noting_errors(file):
             layers += [PlacedLayer.of(layer, folder, rasters) for layer in read_layers(path)]
     predictions = [placed for placed in layers if fields.is_model_output(placed.layer)]
-    drawn = _one_version_each([placed for placed in layers if placed not in predictions], found)
+    drawn = _one_version_each([placed for placed in layers if not fields.is_model_output(placed.layer)], found)
     area_layers: list[PlacedLayer] = []
     with _noting_errors(found[paths[0]]):
         area_layers = roles.area_layers(drawn, folder)
@@ -63,7 +69,7 @@ def read_files(paths: Sequence[Path], folder: DataFolder) -> dict[Path, LabelFil
         found[layer.path].problems.append(warning(layer.path, cause))
     _mention_the_other_maps(found, drawn, rasters)
     areas = roles.joined(outlines)
-    return {path: _label_file(path, file, areas, drawn) for path, file in found.items()}
+    return {path: _label_file(path, file, areas) for path, file in found.items()}
 
 
 @contextmanager
@@ -171,19 +177,19 @@ def _mention_the_other_maps(
     bare = set(rasters).difference(*(found[placed.layer.path].labels for placed in drawn))
     for placed in sorted(drawn, key=lambda placed: not placed.named_rasters):
         if placed.named_rasters:
-            own = bare.intersection(raster.pair for raster in placed.named_rasters)
+            own = {raster.pair for raster in placed.named_rasters} & bare
         else:
             own = set(bare) if placed.on else set()
-        found[placed.layer.path].labels |= {pair: [] for pair in own}
+        file = found[placed.layer.path]
+        file.labels |= {pair: [] for pair in own}
+        if placed.named_rasters:
+            file.says_empty |= own
         bare -= own
 
 
-def _label_file(
-    path: Path, file: _File, areas: Mapping[ImagePair, shapely.Geometry], drawn: Sequence[PlacedLayer]
-) -> LabelFile:
-    own_pairs = {raster.pair for placed in drawn if placed.layer.path == path for raster in placed.named_rasters}
+def _label_file(path: Path, file: _File, areas: Mapping[ImagePair, shapely.Geometry]) -> LabelFile:
     images = [
-        ImageLabels(labels, pair, from_layer=True, area=areas.get(pair), is_complete=not labels and pair in own_pairs)
+        ImageLabels(labels, pair, from_layer=True, area=areas.get(pair), is_complete=pair in file.says_empty)
         for pair, labels in file.labels.items()
     ]
     format = _FORMAT_NAMES.get(path.suffix.lower(), "geojson") if images else None

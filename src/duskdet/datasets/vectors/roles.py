@@ -19,6 +19,7 @@ from duskdet.datasets.vectors.placing import PlacedLayer, Raster, rasters_of
 from duskdet.errors import InputError
 from duskdet.types import Array
 
+LayersByRaster = dict[Raster, list[PlacedLayer]]
 _AREA_WORDS = frozenset(
     {"area", "areas", "aoi", "aois", "roi", "rois", "extent", "boundary", "bounds", "region", "regions", "coverage"}
 )
@@ -59,7 +60,8 @@ def area_files(folder: DataFolder) -> list[Path]:
 def area_layers(layers: Sequence[PlacedLayer], folder: DataFolder) -> list[PlacedLayer]:
     stated = folder.description.labelled_area
     if not stated:
-        return [placed for placed in layers if _looks_like_an_area(placed, layers)]
+        sharing = _by_raster(layers)
+        return [placed for placed in layers if _looks_like_an_area(placed, sharing)]
     chosen = [placed for placed in layers if stated == placed.layer.name or folder.root / stated == placed.layer.path]
     if not chosen:
         raise InputError(folder.root, f"labelled_area: there is no file or layer '{stated}'")
@@ -69,20 +71,28 @@ def area_layers(layers: Sequence[PlacedLayer], folder: DataFolder) -> list[Place
     return chosen
 
 
-def _looks_like_an_area(placed: PlacedLayer, layers: Sequence[PlacedLayer]) -> bool:
+def _by_raster(layers: Sequence[PlacedLayer]) -> LayersByRaster:
+    sharing = defaultdict(list)
+    for placed in layers:
+        for raster in placed.on:
+            sharing[raster].append(placed)
+    return sharing
+
+
+def _looks_like_an_area(placed: PlacedLayer, sharing: LayersByRaster) -> bool:
     if not are_large(placed.in_pixels):
         return False
     is_named_after_a_map = bool(placed.named_rasters) and placed.layer.name == placed.layer.path.stem
     if names_an_area(placed.layer.name) and not is_named_after_a_map:
         return True
-    return not fields.states_classes(placed.layer) and _holds_the_others(placed, layers)
+    return not fields.states_classes(placed.layer) and _holds_the_others(placed, sharing)
 
 
-def _holds_the_others(placed: PlacedLayer, layers: Sequence[PlacedLayer]) -> bool:
+def _holds_the_others(placed: PlacedLayer, sharing: LayersByRaster) -> bool:
     """Whether nine in ten of the other layers' features on its maps lie in it, at least two to a polygon."""
     inside = total = 0
     for raster, own in placed.on.items():
-        others = [other.on[raster].geometries for other in layers if other is not placed and raster in other.on]
+        others = [other.on[raster].geometries for other in sharing[raster] if other is not placed]
         if others:
             centres = shapely.centroid(np.concatenate(others))
             inside += len(np.unique(shapely.STRtree(own.geometries).query(centres, "intersects")[0]))
@@ -125,11 +135,7 @@ def inferences_of(areas: Sequence[PlacedLayer], folder: DataFolder) -> list[Infe
 def classes_from_names(layers: Sequence[PlacedLayer]) -> dict[PlacedLayer, str]:
     """`cars` beside `people` are classes. `north` beside `south` are not, as they cover different ground."""
     names = {placed: _class_in_name(placed) for placed in layers}
-    sharing = defaultdict(list)
-    for placed in layers:
-        for raster in placed.on:
-            sharing[raster].append(placed)
-    for raster, own in sharing.items():
+    for raster, own in _by_raster(layers).items():
         for first, second in combinations(own, 2):
             if names[first] != names[second] and not _lie_apart(first, second, raster):
                 return {placed: name for placed, name in names.items() if name}

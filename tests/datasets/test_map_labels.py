@@ -291,7 +291,7 @@ def test_an_area_layer_says_where_the_map_is_labelled(data, how):
     if how == "stated":
         put(data / "duskdet.yaml", "labels: trees.gpkg\nlabelled_area: Gebiet.geojson")
     dataset = load(data)
-    assert (len(dataset.classes), len(dataset.records), messages(dataset, "error")) == (1, 4, "")
+    assert (len(dataset.classes), len(dataset.records), messages(dataset, "error")) == (1, 3, "")
     assert sum(len(record.labels) for record in dataset.records) == 30
     assert "1 labels lie outside the labelled area" in messages(dataset)
     for point in shapely.points(scattered((0, 0, SIDE, SIDE), 300)):

@@ -14,7 +14,7 @@ from duskdet.cameras.pairs import read_pair
 from duskdet.datasets.dataset import open_dataset
 from duskdet.datasets.description import describe
 from duskdet.ops import boxes
-from duskdet.results.writers import yolo_lines
+from duskdet.results.formats.yolo import yolo_lines
 
 WIDTH, HEIGHT = 640, 480
 TRAINING_MINUTES = 0.05

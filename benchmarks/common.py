@@ -14,7 +14,7 @@ import numpy as np
 from duskdet.cameras.pairs import read_pair
 from duskdet.datasets.dataset import open_dataset
 from duskdet.datasets.description import describe
-from duskdet.results.writers import yolo_lines
+from duskdet.results.formats.yolo import yolo_lines
 from duskdet.types import Detections
 
 HERE = Path(__file__).resolve().parent

@@ -50,8 +50,8 @@ def few_scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run(scenes, tmp_path_factory):
-    """A model that really finds the objects in the drawn scenes."""
-    return duskdet.train(scenes, epochs=5, out=tmp_path_factory.mktemp("runs") / "run")
+    """A model that really finds the objects in the drawn scenes, learnt from nothing."""
+    return duskdet.train(scenes, epochs=5, scratch=True, device="cpu", out=tmp_path_factory.mktemp("runs") / "run")
 
 
 @pytest.fixture(scope="session")

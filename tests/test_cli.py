@@ -81,3 +81,9 @@ def test_a_protocol_sets_classes_split_and_rule(tmp_path):
         duskdet.evaluate(tmp_path / "data", run.path, protocol="vedai-esm", fold=3).fingerprint
         == run.metrics.fingerprint
     )
+
+
+def test_a_stray_address_is_not_echoed_with_its_password(capsys):
+    assert command("track", "--out", "a.jsonl", "rtsp://user:secret@127.0.0.1/a") == 2
+    message = capsys.readouterr().err
+    assert ("127.0.0.1" in message, "secret" in message) == (True, False)

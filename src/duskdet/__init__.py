@@ -1,11 +1,13 @@
 """Find small objects in paired visible and infrared images."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from duskdet.api.check import check
     from duskdet.api.compare import compare
+    from duskdet.api.convert import convert
     from duskdet.api.create_model import create_model
     from duskdet.api.demo import demo
     from duskdet.api.evaluate import evaluate
@@ -15,12 +17,18 @@ if TYPE_CHECKING:
     from duskdet.api.pair_dataset import PairDataset
     from duskdet.api.predict import predict, stream
     from duskdet.api.register import register
+    from duskdet.api.review import review
     from duskdet.api.survey import survey
-    from duskdet.api.track import track, track_stream
+    from duskdet.api.track import track, track_events, track_stream
     from duskdet.api.train import train
     from duskdet.errors import DuskdetError
     from duskdet.inference.detector import Detector
     from duskdet.types import Detections
+
+if "OMP_WAIT_POLICY" not in os.environ:
+    # Left alone, torch's idle threads spin for milliseconds, and on a busy machine they starve those that have work.
+    # OpenMP reads this once, when torch is imported.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 __version__ = "0.1.0"
 __all__ = [

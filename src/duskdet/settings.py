@@ -12,6 +12,8 @@ Runtime = Literal["auto", "torch", "onnxruntime", "openvino"]
 Precision = Literal["auto", "float32", "bfloat16", "int8"]
 ProtocolName = Literal["vedai-isdg", "vedai-esm", "dronevehicle-esm", "m3fd-isdg", "llvip-isdg"]
 Device = Literal["auto", "cpu", "cuda"]
+FULL_RATE_OBJECTS = 2000
+"""Fine-tuning on fewer objects lowers the learning rates."""
 Fold = Annotated[int, Field(ge=1, le=10)]
 
 

@@ -31,8 +31,10 @@ def test_the_papers_models_export_in_int8(few_scenes, tmp_path, name):
     run = duskdet.train(few_scenes, model=name, epochs=1, out=tmp_path / "run")
     duskdet.export(run.path, tmp_path / "small", "openvino", int8=True)
     images = np.random.default_rng(0).integers(0, 255, (1, 96, 128, 4), np.uint8)
-    source, export = (duskdet.load(path).engine.start(False)(images)[0] for path in (run.path, tmp_path / "small"))
-    assert np.median(np.abs(source - export)) < 1
+    source, export = (duskdet.load(path).engine.start(False)(images) for path in (run.path, tmp_path / "small"))
+    assert np.median(np.abs(source[0] - export[0])) < 1
+    # Scores of a network this young are tiny, so they are compared as ratios.
+    assert np.quantile(np.abs(np.log(export[1] / source[1])), 0.95) < 0.2
 
 
 @pytest.mark.parametrize("flags", [[], ["--int8"]])

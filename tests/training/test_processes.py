@@ -7,10 +7,18 @@ from pathlib import Path
 
 import pytest
 from safetensors.numpy import load_file
-from support import COMMAND
+from support import COMMAND, put
 
 import duskdet
 from duskdet.model_files import metadata_of
+
+STALL = """
+import os, time
+if "RANK" in os.environ:
+    from duskdet.training import loop, state
+    save, loop.CHECKPOINT_EVERY_S = state.State.save, 0
+    state.State.save = lambda *arguments: (save(*arguments), time.sleep(600))
+"""
 
 
 def descendants(pid):
@@ -23,8 +31,25 @@ def descendants(pid):
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the processes through /proc")
 def test_two_processes_train_resume_and_score_like_one(run, scenes, tmp_path):
     checkpoint = tmp_path / "killed/checkpoint.safetensors"
+    # The first checkpoint is followed by a long wait, so the kill always comes before the end.
+    put(tmp_path / "site/sitecustomize.py", STALL)
+    path = os.pathsep.join([str(tmp_path / "site"), *filter(None, [os.environ.get("PYTHONPATH")])])
     process = subprocess.Popen(
-        [*COMMAND, "train", scenes, "--epochs", "5", "--devices", "2", "--device", "cpu", "--out", checkpoint.parent]
+        [
+            *COMMAND,
+            "train",
+            scenes,
+            "--epochs",
+            "5",
+            "--scratch",
+            "--devices",
+            "2",
+            "--device",
+            "cpu",
+            "--out",
+            checkpoint.parent,
+        ],
+        env=os.environ | {"PYTHONPATH": path},
     )
     while not checkpoint.exists():
         assert process.poll() is None
@@ -35,8 +60,8 @@ def test_two_processes_train_resume_and_score_like_one(run, scenes, tmp_path):
     stopped_at = json.loads(metadata_of(checkpoint)["position"])["step"]
 
     resumed = duskdet.train(resume=checkpoint.parent)
-    unbroken = duskdet.train(scenes, epochs=5, devices=2, device="cpu", out=tmp_path / "unbroken")
-    assert 0 < stopped_at <= resumed.metrics.training["steps"]
+    unbroken = duskdet.train(scenes, epochs=5, scratch=True, devices=2, device="cpu", out=tmp_path / "unbroken")
+    assert 0 < stopped_at < resumed.metrics.training["steps"]
     first, second = (load_file(each.path / "model.safetensors") for each in (resumed, unbroken))
     assert all((first[name] == second[name]).all() for name in first)
     assert unbroken.metrics.map50 == pytest.approx(run.metrics.map50, abs=0.05)

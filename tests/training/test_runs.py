@@ -245,6 +245,15 @@ def test_points_on_a_large_map_from_geojson(tmp_path):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_cuda_scores_like_the_cpu(run, scenes, tmp_path):
-    on_gpu = duskdet.train(scenes, epochs=5, device="cuda", out=tmp_path / "run")
-    assert on_gpu.metrics.map50 == pytest.approx(run.metrics.map50, abs=0.05)
+def test_cuda_predicts_and_learns_like_the_cpu(run, scenes, tmp_path):
+    on_cpu, on_gpu = (duskdet.load(run, "torch", device=device) for device in ("cpu", "cuda"))
+    images = scenes / "visible/val/0100D.jpg", scenes / "infrared/val/0100D.jpg"
+    expected = on_cpu.predict(*images)
+    torch.cuda.reset_peak_memory_stats()
+    held = torch.cuda.memory_allocated()
+    assert on_gpu.predict(*images).xyxy == pytest.approx(expected.xyxy, abs=0.5)
+    assert torch.cuda.max_memory_allocated() > held
+    trained = duskdet.train(scenes, epochs=5, scratch=True, device="cuda", out=tmp_path / "run")
+    assert duskdet.evaluate(scenes, duskdet.load(trained, device="cpu")).map50 == pytest.approx(
+        run.metrics.map50, abs=0.05
+    )

@@ -47,13 +47,20 @@ def export(
     *,
     int8: bool = False,
     data: str | Path | None = None,
+    end_to_end: bool = False,
+    min_score: float | None = None,
 ) -> Export:
-    """Write an export, but only if it passes the comparison with its source. A run folder knows its own data."""
+    """Write an export, but only if it passes the comparison with its source. A run folder knows its own data.
+
+    `end_to_end` puts resizing, the thermal rule, the threshold `min_score` and suppression inside the graph.
+    """
     out = Path(out)
     if format not in ("onnx", "openvino") or (format == "onnx") != (out.suffix.lower() == ".onnx"):
         raise UsageError(
             f"{out}: an ONNX export is a file that ends in .onnx; an OpenVINO one is a folder or a .xml file"
         )
+    if (end_to_end and format != "onnx") or (min_score is not None and not end_to_end):
+        raise UsageError("--end-to-end writes ONNX, and only it takes --min-score")
     require("torch", "train", "Exporting")
     if format == "openvino":
         require("openvino", "openvino", "Exporting to OpenVINO")
@@ -72,10 +79,13 @@ def export(
         spec = with_image_hashes(spec_of_weights(located.weights), located.weights)
         validation = ValidationSet(dataset, scored_records(dataset, None, spec)[0]).sample(_CHECKED_PAIRS)
 
-    from duskdet.exporting.checked import write_export
+    from duskdet.exporting.checked import write_end_to_end, write_export
 
     with files.claim(out):
-        scores = write_export(located, out, format, int8, validation)
+        if end_to_end:
+            scores = write_end_to_end(located, out, int8, validation, min_score)
+        else:
+            scores = write_export(located, out, format, int8, validation)
     return Export(path=str(out), format=format, int8=int8, **(asdict(scores) if scores else {"pairs": 0}))
 
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from duskdet.cli.app import app, log
 from duskdet.errors import DuskdetError, UsageError, explain
+from duskdet.tracking.addresses import without_passwords
 
 for _module in iter_modules(__path__):
     # Each module of this package adds its commands to the application.
@@ -39,7 +40,7 @@ def run(arguments: list[str]) -> int:
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (CycloptsError, UsageError) as error:
-        log.error("%s", _one_line(error))
+        log.error("%s", without_passwords(_one_line(error)))
         return 2
     except DuskdetError as error:
         log.error("%s", error)

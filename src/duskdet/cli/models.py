@@ -117,6 +117,8 @@ def export(
     format: Literal["onnx", "openvino"] = "onnx",
     int8: bool = False,
     data: Path | None = None,
+    end_to_end: bool = False,
+    min_score: float | None = None,
     json: bool = False,
 ) -> None:
     """Write a model for another runtime, if it proves as good as its source.
@@ -127,9 +129,11 @@ def export(
         format: The kind of export.
         int8: Quantise to 8 bits.
         data: Labelled pairs to calibrate and check on. A run folder knows its own.
+        end_to_end: Put resizing, the thermal rule, the threshold and suppression inside the ONNX graph.
+        min_score: The threshold of an end-to-end graph. By default the model's own.
         json: Print the comparison as JSON.
     """
-    show(duskdet.export(model, out, format, int8=int8, data=data), json)
+    show(duskdet.export(model, out, format, int8=int8, data=data, end_to_end=end_to_end, min_score=min_score), json)
 
 
 @app.command

@@ -25,10 +25,6 @@ class Assessment:
     scored: Scored
     metrics: Evaluation
 
-    @property
-    def detector(self) -> "Assessment":
-        return self
-
 
 def assess(
     spec: ModelSpec,

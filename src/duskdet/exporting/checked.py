@@ -11,6 +11,8 @@ import onnx
 from duskdet.errors import UsageError
 from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.exporting import graph, parity, quantise
+from duskdet.exporting.end_to_end import check
+from duskdet.exporting.end_to_end.graph import end_to_end, ensure_supported
 from duskdet.exporting.parity import Parity
 from duskdet.inference.detector import Detector
 from duskdet.inference.infer import padded
@@ -63,6 +65,30 @@ def write_export(
         if result:
             result.ensure(out)
         _move(written, out)
+    return result
+
+
+def write_end_to_end(
+    model: ModelFiles, out: Path, int8: bool, validation: ValidationSet | None, min_score: float | None
+) -> Parity | None:
+    """Like `write_export`, with the preprocessing, threshold and suppression inside the graph."""
+    source, float_graph = source_of(model)
+    source.spec = source.spec.replace(min_score=source.threshold(min_score))
+    ensure_supported(source.spec)
+    candidates = iter([float_graph])
+    if int8 and validation:
+        candidates = quantise.candidates(float_graph, source.spec, _calibration_batches(validation, source.spec))
+    result = None
+    for candidate in candidates:
+        whole = end_to_end(candidate, source.spec)
+        if not int8:
+            check.ensure_same_on_drawn_scenes(source, whole, out)
+        result = check.compare(source, whole, validation) if validation else None
+        if result is None or result.passed:
+            break
+    if result:
+        result.ensure(out)
+    files.write(out, whole.SerializeToString())
     return result
 
 

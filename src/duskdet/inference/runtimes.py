@@ -19,6 +19,8 @@ from duskdet.types import Array, Backend
 
 INT8_KEY = "duskdet_int8"
 """Present in the metadata of a quantised export."""
+END_TO_END_KEY = "duskdet_end_to_end"
+"""Present in the metadata of an export that holds its own preprocessing."""
 FLOAT32_KEY = "duskdet_float32"
 """Present in the metadata of a graph that was found to lose accuracy in bfloat16."""
 _MAX_STATIC_SHAPES = 6
@@ -139,6 +141,12 @@ def _torch(model: ModelFiles, precision: Precision, device: Device) -> Engine:
     return Engine(network.spec, "torch", chosen, model.weights, lambda _: backend)
 
 
+def _spec_of_graph(metadata: dict[str, str], path: Path) -> ModelSpec:
+    if END_TO_END_KEY in metadata:
+        raise InputError(path, "is an end-to-end export, which runs in ONNX Runtime alone; give duskdet its source")
+    return spec_from(metadata, path)
+
+
 def import_onnxruntime() -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -171,7 +179,9 @@ def _onnxruntime(path: Path, threads: int, device: Device) -> Engine:
         return lambda images: tuple(run(None, {"images": images}))
 
     metadata = session(False).get_modelmeta().custom_metadata_map
-    return Engine(spec_from(metadata, path), "onnxruntime", "int8" if INT8_KEY in metadata else "float32", path, start)
+    return Engine(
+        _spec_of_graph(metadata, path), "onnxruntime", "int8" if INT8_KEY in metadata else "float32", path, start
+    )
 
 
 def import_openvino() -> Any:
@@ -198,7 +208,9 @@ def read_openvino(path: Path) -> tuple[Any, dict[str, str]]:
         model = _core().read_model(path)
     except RuntimeError:
         raise InputError(path, "is not a readable ONNX or OpenVINO model") from None
-    present = [key for key in (SPEC_KEY, INT8_KEY, FLOAT32_KEY) if model.has_rt_info(["framework", key])]
+    present = [
+        key for key in (SPEC_KEY, INT8_KEY, FLOAT32_KEY, END_TO_END_KEY) if model.has_rt_info(["framework", key])
+    ]
     return model, {key: model.get_rt_info(["framework", key]).astype(str) for key in present}
 
 
@@ -219,7 +231,7 @@ def _openvino(path: Path, precision: Precision, threads: int) -> Engine:
         chosen = "float32"
     hint = "bf16" if chosen == "bfloat16" else "f32"
     return Engine(
-        spec_from(metadata, path),
+        _spec_of_graph(metadata, path),
         "openvino",
         chosen,
         path,

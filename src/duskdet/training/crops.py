@@ -69,6 +69,10 @@ class CropSampler:
         self._aim_owner = np.concatenate([self._owner, negative_owner])
         self._by_weight = np.cumsum(np.concatenate([weights, negative_weights]))
         self._has_regions = bool((self._labels.class_id == REGION).any())
+        if self._has_regions:
+            # Little ground may be labelled, and still an epoch should show each object about once.
+            aims = np.count_nonzero(weights) + len(negative_weights)
+            self.steps_per_epoch = max(self.steps_per_epoch, -(-int(aims) // (world * crops.batch_size)))
 
     def batch(self, step: int, progress: float) -> Batch:
         random = np.random.default_rng([*self._seed, step])

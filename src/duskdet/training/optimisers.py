@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from duskdet.models.blocks import Output
 from duskdet.models.family import PublishedRecipe
 from duskdet.models.user_parts import UserBackbone
+from duskdet.settings import FULL_RATE_OBJECTS
 
 
 class Muon(torch.optim.Optimizer):
@@ -75,10 +76,13 @@ class FastOptimiser:
     PRETRAINED_RATE = 5e-4
     """For a user's pretrained backbone, whose knowledge the other rates would wipe out."""
     WARM_UP_STEPS, DECAY_STEPS, FALL = 20, 2500, 0.7
+    STEPS_PER_OBJECT = 1.5
+    """Fine-tuning on few objects adds up to at most so many steps at the full rates."""
     AVERAGE = 0.02
     """The weight average spans about this share of the steps so far."""
 
-    def __init__(self, model: nn.Module, bfloat16: bool, rate_share: float = 1) -> None:
+    def __init__(self, model: nn.Module, bfloat16: bool, few_objects: int | None = None) -> None:
+        self._few_objects = few_objects
         backbones = [layer for layer in model.modules() if isinstance(layer, UserBackbone) and layer.pretrained]
         pretrained = [weight for layer in backbones for weight in layer.module.parameters()]
         taken = set(pretrained)
@@ -91,17 +95,23 @@ class FastOptimiser:
         groups: list[dict[str, Any]] = [{"params": rest}, {"params": pretrained, "lr": self.PRETRAINED_RATE}]
         adam = torch.optim.AdamW(groups, self.ADAM_RATE, (0.9, 0.99), weight_decay=0, fused=True)
         self.optimisers: list[torch.optim.Optimizer] = [self._muon, adam]
-        self._groups = [
-            (group, group["lr"] * rate_share) for optimiser in self.optimisers for group in optimiser.param_groups
-        ]
+        self._groups = [(group, group["lr"]) for optimiser in self.optimisers for group in optimiser.param_groups]
+
+    def fine_tuning_share(self, total_steps: float) -> float:
+        """At the full rates, or over many steps, a few labels would wipe out what a model knows of their classes."""
+        if self._few_objects is None:
+            return 1
+        by_objects = max(self._few_objects / FULL_RATE_OBJECTS, 0.1)
+        return min(by_objects, self.STEPS_PER_OBJECT * self._few_objects / total_steps)
 
     def update(self, now: Step) -> float | None:
         """Apply the gradients. Returns the decay of the weight average, or None if they are still accumulating."""
         share = min((now.step + 1) / self.WARM_UP_STEPS, (1 - now.progress) / self.FALL, 1)
+        total_steps = now.step / now.progress if now.progress else 1
+        share *= self.fine_tuning_share(total_steps)
         for group, full_rate in self._groups:
             group["lr"] = full_rate * share
         # The decay that suits a short run would keep a long one from ever settling.
-        total_steps = now.step / now.progress if now.progress else 1
         self._muon.param_groups[0]["decay"] = self.DECAY * min(1, self.DECAY_STEPS / max(total_steps, 1))
         for optimiser in self.optimisers:
             optimiser.step()

@@ -34,8 +34,8 @@ class Plan(Versioned):
     """Whether the images have no up and down, so that crops may be turned."""
     start: str | None = None
     """The model whose weights the run begins with."""
-    rate_share: float = 1
-    """Of the usual learning rates. Below 1 when a model is fine-tuned on few objects of classes that it knows."""
+    few_objects: int | None = None
+    """Their number, if a model is fine-tuned on few objects of classes that it knows. It then learns gently."""
     zoom: int = 1
     """How many times larger than the network's input the images are loaded."""
     rule: Rule = "coco"
@@ -47,7 +47,7 @@ class Plan(Versioned):
 
     def threshold(self, scored: Scored) -> float:
         """The one with the best F1. A gently fine-tuned model keeps its own, if there are too few objects to tell."""
-        if self.rate_share < 1 and scored.objects.sum() < _MIN_THRESHOLD_OBJECTS:
+        if self.few_objects and scored.objects.sum() < _MIN_THRESHOLD_OBJECTS:
             return self.spec.min_score
         return scored.best_threshold()
 

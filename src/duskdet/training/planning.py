@@ -17,7 +17,7 @@ from duskdet.model_files import BUNDLED, locate, spec_of_weights, weights_of, wi
 from duskdet.models.families import family_of, preset_names, preset_spec, with_options
 from duskdet.models.family import Crops, PublishedRecipe
 from duskdet.ops.sampling import evenly_spaced
-from duskdet.settings import TrainSettings
+from duskdet.settings import FULL_RATE_OBJECTS, TrainSettings
 from duskdet.spec import STRIDE, BoxType, ModelSpec, ThermalRule
 from duskdet.training import geometry
 from duskdet.training.division import divide
@@ -29,7 +29,6 @@ DEFAULT_MINUTES = 2
 _MAX_HASHES = 2000
 _FEW_OBJECTS = 300
 """With fewer, a trained model keeps its own scale if that is near the one that they suggest."""
-_FULL_RATE_OBJECTS, _MIN_RATE_SHARE = 2000, 0.1
 
 
 def make_plan(
@@ -64,7 +63,7 @@ def make_plan(
         data_digest=data_digest(dataset),
         from_above=from_above,
         start=start,
-        rate_share=_rate_share(base, spec, train) if trained else 1,
+        few_objects=_few_known_objects(base, spec, train) if trained else None,
         zoom=zoom,
         rule=benchmark(settings.protocol).rule if settings.protocol else "coco",
     )
@@ -207,12 +206,10 @@ def _objects(records: Sequence[Record]) -> int:
     return sum(int(record.labels.required.sum()) for record in records)
 
 
-def _rate_share(base: ModelSpec, spec: ModelSpec, train: Sequence[Record]) -> float:
-    """At the full rates, a few labels would wipe out what a model knows of their classes."""
+def _few_known_objects(base: ModelSpec, spec: ModelSpec, train: Sequence[Record]) -> int | None:
     knows_classes = {*map(class_key, spec.classes)} <= {*map(class_key, base.classes)}
-    if not knows_classes or base.box_type != spec.box_type:
-        return 1
-    return float(np.clip(_objects(train) / _FULL_RATE_OBJECTS, _MIN_RATE_SHARE, 1))
+    few = _objects(train) < FULL_RATE_OBJECTS
+    return _objects(train) if few and knows_classes and base.box_type == spec.box_type else None
 
 
 def _whole_images(spec: ModelSpec, train: Sequence[Record], published: PublishedRecipe) -> tuple[int, Crops]:

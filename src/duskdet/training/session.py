@@ -78,7 +78,7 @@ def run(
             objective, published, images_per_step, sampler.steps_per_epoch, fabric.world_size, timed=not budget.steps
         )
     else:
-        optimiser = FastOptimiser(objective, bfloat16, plan.rate_share)
+        optimiser = FastOptimiser(objective, bfloat16, plan.few_objects)
     state = State(objective, optimiser)
     if resuming:
         state.load(folder / CHECKPOINT)

@@ -1,0 +1,74 @@
+"""What release 0.1.0 wrote still opens, predicts and resumes as it did. See make_fixtures.py."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import duskdet
+from duskdet.cli import app
+
+FAMILIES = ["dusk", "isdg", "esm"]
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).with_name("fixtures.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+@pytest.mark.parametrize("file", ["model.safetensors", "model.onnx"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_weights_and_exports_predict_the_same_boxes(released, family, file):
+    pixels, expected = np.load(released / "pair.npy"), read(released / family / "boxes.json")
+    detector = duskdet.load(released / family / file, precision="float32")
+    found = detector.predict(pixels[..., :3], pixels[..., 3], min_score=0.001)
+    assert len(expected["score"]) == 20
+    rows = np.column_stack([found.xyxy, 100 * found.score, found.class_id])
+    wanted = np.column_stack([expected["xyxy"], 100 * np.array(expected["score"]), expected["class_id"]])
+    # Scores that nearly tie may change places.
+    assert np.mean(np.abs(wanted[:, None] - rows).max(2).min(1) < 0.05) >= 0.9
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_unfinished_run_resumes_to_the_same_loss(released, family, tmp_path):
+    folder = shutil.copytree(released / family / "run", tmp_path / "run")
+    settings = read(folder / "settings.json")
+    settings["description"]["path"] = str(released / "data")
+    (folder / "settings.json").write_text(json.dumps(settings))
+    training, expected = (
+        duskdet.train(resume=folder).metrics.training,
+        read(released / family / "metrics.json")["training"],
+    )
+    assert training["steps"] == expected["steps"] > 1
+    assert training["history"][-1]["loss"] == pytest.approx(expected["history"][-1]["loss"], rel=0.01)
+
+
+def test_a_finished_run_opens_with_its_metrics(released):
+    run = duskdet.train(resume=released / "esm")
+    assert run.metrics == read(released / "esm/metrics.json")
+    assert "mAP50" in str(run)
+
+
+def test_a_rig_file_places_the_same_boxes(released):
+    folder = released / "rig"
+    detector = duskdet.load("street", "onnxruntime")
+    found = detector.predict(folder / "visible.jpg", folder / "infrared.jpg", rig=folder / "rig.json", min_score=0.05)
+    expected = read(folder / "boxes.json")["xyxy"]
+    assert len(expected) > 1
+    assert found.xyxy[: len(expected)] == pytest.approx(np.array(expected), abs=0.1)
+
+
+@pytest.mark.parametrize("line", Path(__file__).with_name("commands.txt").read_text().splitlines())
+def test_every_command_of_the_released_manual_is_understood(line):
+    function, _, _ = app.parse_args(line.split()[1:], exit_on_error=False)
+    assert function.__name__ == line.split()[1]

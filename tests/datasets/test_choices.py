@@ -100,9 +100,12 @@ def test_pairs_that_a_file_spells_out_are_not_inferred(tmp_path):
         "rigs": [rig],
         "ground_m": 0.2,
     }
-    dataset = with_files(tmp_path / "review", {"duskdet.yaml": "pairs: labels.json", "labels.json": document})
+    dataset = with_files(
+        tmp_path / "review", {"duskdet.yaml": "pairs: labels.json\nlabels_from: infrared", "labels.json": document}
+    )
     assert_one_label(dataset, [90, 20, 110, 40])
     (record,) = dataset.records
+    assert dataset.labels_from == "infrared"
     assert (record.files.infrared, record.files.rigs[0].tolist(), record.ground_m) == (infrared, rig, 0.2)
 
 
@@ -126,6 +129,15 @@ def test_results_without_detections_contradict_no_labels(tmp_path):
     coco_results = json.loads(coco()) | {"annotations": [], "info": {"description": "model-labelled"}}
     lines = {"id": "7", "width": 100, "height": 80, "detections": []}
     assert_one_label(one_image(tmp_path, YOLO | {"found.json": coco_results, "found.jsonl": lines}), BOX)
+
+
+def test_duskdet_s_oriented_coco_keeps_the_upright_box_beside_the_corners(tmp_path):
+    diamond = [30, 15, 55, 40, 30, 65, 5, 40]
+    dataset = one_image(
+        tmp_path, {"a.json": json.loads(coco(segmentation=[diamond])) | {"info": {"box_type": "oriented"}}}
+    )
+    assert_one_label(dataset, BOX, "oriented")
+    assert sorted(dataset.records[0].labels.corners.round().ravel()) == sorted(diamond)
 
 
 def test_two_names_for_one_image_are_an_error(tmp_path):

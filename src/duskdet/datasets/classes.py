@@ -64,8 +64,6 @@ def name_classes(
         if key not in known and old != _ALL_OTHERS:
             cause = f"classes: there is no class '{old}' among {', '.join(sorted(known))}"
             problems.append(Problem("error", str(root), cause))
-    if spellings and not declared and all(name.isdecimal() for name in spellings.values()):
-        problems.append(warning(root, "has no classes.txt, so the classes are named by their numbers"))
     return Classes(_in_order(list(spellings.values()), bool(declared)), meaning, problems, inferences)
 
 

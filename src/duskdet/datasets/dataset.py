@@ -137,7 +137,8 @@ def _open_folder(
     """Pairs and decodes the images. Also returns the files that may hold labels."""
     root = description.path
     paths = [] if description.pairs else files.walk(root)
-    layout = published.layout_of(description, paths, list(dict.fromkeys(path.parent for path in paths)))
+    folders = [Path(*parts) for parts in dict.fromkeys(path.parts[:-1] for path in paths)]
+    layout = published.layout_of(description, paths, folders)
     if layout.name:
         findings.inferences.append(Inference("path", str(root), f"is laid out as {layout.name}"))
     images: list[Path] = []
@@ -203,6 +204,9 @@ def _cleaner(
     classes = name_classes(written, chosen.classes, folder.description, region_names)
     findings.problems += classes.problems
     findings.inferences += classes.inferences
+    if written and chosen.format and chosen.format.classes and not chosen.classes:
+        cause = "has no classes.txt, so the classes are named by their numbers"
+        findings.problems.append(Problem("warning", str(folder.root), cause))
     has_occlusion = any(label.occlusion is not None for claim in claims for label in claim.labels)
     box_type = folder.description.box_type or labels.box_type_of(claims, classes)
     return labels.Cleaner(classes, box_type, _point_radius(folder.description, infos), has_occlusion)

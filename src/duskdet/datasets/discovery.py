@@ -40,7 +40,7 @@ def discover(folder: DataFolder, paths: Sequence[Path], formats: Mapping[str, Fo
         named: list[Path] = []
         others: list[Path] = []
         for path in group:
-            (named if folder.namesakes(folder.name_of(path)) else others).append(path)
+            (named if folder.is_named_after_image(path) else others).append(path)
         if named and (name := _format_of_most(named, candidates, stated)):
             by_format[name] += named
         else:

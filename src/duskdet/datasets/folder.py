@@ -106,6 +106,9 @@ class DataFolder:
         pairs = self.find(name)
         return pairs[0].size_of(self.description.labels_from or self.camera_of(name, pairs[0])) if pairs else (1, 1)
 
+    def is_named_after_image(self, label_file: Path) -> bool:
+        return names.fold(label_file.stem) in self._by_stem or bool(self.namesakes(self.name_of(label_file)))
+
     def namesakes(self, name: ImageName) -> Sequence[ImagePair]:
         """The pairs with this name, in whatever folder."""
         if exact := self._by_stem.get(names.fold(name.stem)):
@@ -123,6 +126,8 @@ class DataFolder:
         if len(found) == 1 and names.is_from_roboflow(name.stem):
             return found
         words = name.place.words
+        if len(found) == 1 and found[0].place.words == words and not hints:
+            return found
         in_same_folders = [pair for pair in found if pair.place.words and _ends_with(words, pair.place.words)]
         if in_same_folders:
             deepest = max(len(pair.place.words) for pair in in_same_folders)

@@ -52,9 +52,13 @@ class RecordMaker:
         except InputError as error:
             problems.append(as_problem(error))
             claims = []
+        is_listed = self.description.pairs is not None
+        if is_listed:
+            # Such labels are in the pixels of the pair's first file, on whichever image they were drawn.
+            camera = None
         written = [label for claim in claims for label in claim.labels]
         frame = info.content or (0, 0, *pair.size_of(camera))
-        if self.description.pairs and camera != "infrared" and files.rigs and "infrared" in pair.sizes:
+        if is_listed and files.rigs and "infrared" in pair.sizes:
             frame = _with_infrared_view(frame, files.rigs[0], pair)
         cleaned = self.cleaner.clean(written, claims[0].file if claims else files.path, frame)
         found, ignored, negatives = cleaned.labels, cleaned.ignored_regions, cleaned.hard_negatives
@@ -74,7 +78,8 @@ class RecordMaker:
             hard_negatives=negatives,
         )
         is_told_by_size = bool(claims and claims[0].content.size) and len(set(pair.sizes.values())) > 1
-        is_assumed = self.description.labels_from is None and not is_told_by_size
+        is_assumed = self.description.labels_from is None and not is_told_by_size and not is_listed
+        camera = self.description.labels_from if is_listed else camera
         drawn = cleaned.labels.xyxy
         return Labelled(record, pair, claims, camera, is_assumed, drawn, cleaned.dropped, problems + cleaned.problems)
 

@@ -15,6 +15,7 @@ from duskdet.ops.sampling import evenly_spaced
 from duskdet.results.formats.coco import MODEL_LABELLED
 
 Entry = dict[str, Any]
+_ORIENTED_BY_OUTLINES = "oriented, by its outlines"
 
 
 def recognises(path: Path, start: str) -> bool:
@@ -93,7 +94,7 @@ def _box_type(document: Entry, annotations: list[Entry], path: Path) -> str | No
     polygons = [outline for one in evenly_spaced(annotations, 1000) if (outline := _outline(one, path))]
     rectangles = [outline for outline in polygons if outlines.is_rectangle(outline)]
     any_turned = not all(map(outlines.is_upright, rectangles))
-    return "oriented" if any_turned and len(rectangles) >= 0.9 * len(polygons) else None
+    return _ORIENTED_BY_OUTLINES if any_turned and len(rectangles) >= 0.9 * len(polygons) else None
 
 
 def _outline(annotation: Entry, path: Path) -> list[float]:
@@ -112,9 +113,13 @@ def _label(annotation: Entry, name: str, box_type: str | None, path: Path) -> La
     if len(coordinates) == 4 and name not in (IGNORE, BACKGROUND):
         if box_type == "points":
             coordinates = outlines.centre(coordinates)
-        elif box_type == "oriented":
+        elif box_type in ("oriented", _ORIENTED_BY_OUTLINES):
             outline = _outline(annotation, path)
-            coordinates = outline if len(outline) == 8 else outlines.corners(coordinates)
+            corners = outline if len(outline) == 8 else outlines.corners(coordinates)
+            if box_type == "oriented":
+                # duskdet's bbox is the object's own upright box, which may be tighter than that of the rectangle.
+                return Label(name, coordinates, None, ignored, occlusion, score, corners)
+            coordinates = corners
     return Label(name, coordinates, None, ignored, occlusion, score)
 
 

@@ -17,6 +17,8 @@ def from_centre_and_size(x: float, y: float, width: float, height: float) -> lis
 
 def envelope(outline: Sequence[float]) -> list[float]:
     """The upright box around x1, y1, x2, y2, ..."""
+    if len(outline) == 4 and outline[0] <= outline[2] and outline[1] <= outline[3]:
+        return list(outline)
     xs, ys = outline[0::2], outline[1::2]
     return [min(xs), min(ys), max(xs), max(ys)]
 

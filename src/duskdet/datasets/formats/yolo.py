@@ -66,9 +66,12 @@ def _has_keypoints(values: list[float]) -> bool:
 def _label(name: str, shares: list[float], score: float | None, size: Size, path: Path, line: int) -> Label:
     if max(map(abs, shares)) > _MAX_SHARE:
         raise InputError(path, "the coordinates look like pixels; YOLO needs shares of the image, from 0 to 1", line)
+    width, height = size
+    if len(shares) == 4:
+        x, y, across, down = shares
+        box = outlines.from_centre_and_size(x * width, y * height, across * width, down * height)
+        return Label(name, box, line, score=score)
     pixels = [share * size[index % 2] for index, share in enumerate(shares)]
-    if len(pixels) == 4:
-        return Label(name, outlines.from_centre_and_size(*pixels), line, score=score)
     return Label(name, outlines.envelope(pixels), line, score=score, outline=pixels)
 
 

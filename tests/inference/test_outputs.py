@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 from support import COMMAND, UTM, command, lines, load, messages, mosaic, put, put_tiff
@@ -110,7 +111,9 @@ def test_finished_work_is_kept(few_scenes, tmp_path, capsys, how):
         start = [sys.executable, "-B", "-c", f"{limit}; {commit}; from duskdet.cli import main; main()"]
     else:
         start = COMMAND
-    with subprocess.Popen([*start, *arguments], stderr=subprocess.PIPE, text=True) as process:
+    # A test run in the background ignores Ctrl-C, and its children would too.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([*start, *arguments], stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         if how != "a full disk":
             while len(list(tmp_path.glob("drawn/[0-9]*.jpg"))) < 40 and process.poll() is None:
                 time.sleep(0.002)

@@ -5,6 +5,8 @@ import json
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pyogrio
@@ -15,7 +17,7 @@ from pyproj import CRS, Transformer
 from rasterio.crs import CRS as RasterCRS
 from rasterio.transform import Affine
 from shapely.affinity import affine_transform
-from support import detections, put
+from support import detections, load, messages, noise, put, put_tiff
 
 from duskdet.errors import InputError
 from duskdet.io.georeference import Georeference
@@ -104,6 +106,27 @@ def test_csv_reads_back(tmp_path, box_type):
     assert columns("longitude", "latitude") == pytest.approx(lonlat, abs=1e-8)
     if box_type == "oriented":
         assert columns("corner3_x", "corner3_y") == pytest.approx(expected.corners[:, 2], abs=0.006)
+
+
+@pytest.mark.parametrize("box_type", BOX_TYPES)
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.json", "a.geojson", "a.gpkg", "a.shp", "yolo"])
+def test_results_that_are_named_as_labels_read_back(tmp_path, name, box_type):
+    place, spec = georeference_in("EPSG:32611"), spec_for(box_type)
+    put_tiff(tmp_path / "site.tif", noise(0, SIZE), crs=place.crs, transform=place.transform)
+    found = random_detections(np.random.default_rng(len(name)), box_type, 20)
+    if box_type == "points":
+        found = replace(found, xyxy=boxes.around(found.centres, 10))
+    format = "yolo" if name == "yolo" else writers.format_of(tmp_path / name, get_args(writers.Format))
+    writers.write(
+        tmp_path / name, format, [Result("site", SIZE, [found], "site.tif", place)], spec, Layer.of(spec, [place])
+    )
+    dataset = load(put(tmp_path / "duskdet.yaml", f"labels: {name}"))
+    labels = dataset.records[0].labels
+    assert (names(labels), messages(dataset, "error")) == (names(found), "")
+    assert labels.centres == pytest.approx(found.centres, abs=0.02)
+    if box_type != "points":
+        assert boxes.overlaps(labels, found).min() > 0.97
+    assert dataset.box_type == ("boxes" if (name, box_type) == ("yolo", "points") else box_type)
 
 
 def test_names_stay_text_in_csv(tmp_path):

@@ -7,12 +7,9 @@ from typing import Literal
 from duskdet.errors import InputError, UsageError
 from duskdet.io import files
 from duskdet.results.formats import coco, csv, geojson, gis, jsonl, kml, yolo
-from duskdet.results.formats.yolo import yolo_lines
 from duskdet.results.geometry import Layer
 from duskdet.results.rows import Result
 from duskdet.spec import ModelSpec
-
-__all__ = ["Format", "format_of", "write", "yolo_lines"]
 
 Format = Literal["jsonl", "csv", "geojson", "gpkg", "shp", "kml", "coco", "yolo", "mot"]
 MAP_FORMATS: tuple[Format, ...] = ("geojson", "gpkg", "shp", "kml")

@@ -29,7 +29,7 @@ def test_spots_of_any_size_are_found_once_in_any_unit(hot_spots):
     for image in (counts, counts.astype(np.float32) * 0.04 - 290):
         found = hot_spots.predict(infrared=image)
         assert len(found) == len(spots)
-        assert boxes.iou(np.array(spots, np.float32), found.xyxy).max(1).min() > 0.5
+        assert boxes.iou(np.array(spots, np.float32)[:, None], found.xyxy).max(1).min() > 0.5
 
 
 def test_edges_lines_cold_spots_stuck_pixels_and_holes_are_no_spots(hot_spots):

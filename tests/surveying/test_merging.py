@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from duskdet.surveying.finds import one_class_each
 from duskdet.surveying.merging import locate_objects, merge
 from duskdet.surveying.spots import Spots
 from duskdet.surveying.views import Lines
@@ -37,6 +38,12 @@ def test_the_distance_that_merges_follows_the_photos_errors():
 
 def test_weak_sightings_and_other_classes_join_their_object():
     assert groups(spots_of((0, 5, 0, 0, 0.9), (1, 5, 0, 1, 0.8), (2, 5, 0, 0, 0.2))) == [[0, 1, 2]]
+
+
+def test_one_box_in_two_classes_is_one_object_but_a_rider_and_a_bicycle_are_two():
+    xyxy = np.array([[0, 0, 40, 20], [1, 0, 40, 21], [60, 0, 70, 20], [60, 10, 70, 30]], np.float32)
+    kept = one_class_each(Detections(xyxy, np.array([0.5, 0.9, 0.8, 0.7]), np.array([1, 3, 0, 2])))
+    assert kept.class_id.tolist() == [3, 0, 2]
 
 
 def test_something_on_a_mast_is_one_find_at_the_masts_foot():

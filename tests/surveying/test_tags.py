@@ -91,4 +91,4 @@ MILLIMETRES = {Base.FocalLength: 13.0, Base.FocalPlaneResolutionUnit: 4}
 )
 def test_the_lens_is_read_and_never_assumed(tmp_path, exif, focal_px):
     lens = tags_of(tmp_path, exif=exif).lens
-    assert (lens and lens.focal_px) == pytest.approx(focal_px, rel=0.005)
+    assert (lens and lens.focal_px) == (focal_px and pytest.approx(focal_px, rel=0.005))

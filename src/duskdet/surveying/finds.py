@@ -18,10 +18,10 @@ def one_class_each(found: Detections) -> Detections:
     """A model that cannot decide between two classes gives one box twice. The better stays."""
     found = found[np.argsort(-found.score, kind="stable")]
     found = Detections(found.xyxy, found.score, found.class_id, classes=found.classes)
-    if len(np.unique(found.class_id)) < 2:
-        return found
-    rivals = (boxes.iou(found.xyxy, found.xyxy) > _SAME_BOX_IOU) & (found.class_id[:, None] != found.class_id)
-    return found[~np.triu(rivals, 1).any(0)]
+    better, worse = boxes.touching(found.xyxy, found.xyxy)
+    rivals = (better < worse) & (found.class_id[better] != found.class_id[worse])
+    doubles = worse[rivals & (boxes.iou(found.xyxy[better], found.xyxy[worse]) > _SAME_BOX_IOU)]
+    return found[np.setdiff1d(np.arange(len(found)), doubles)]
 
 
 def sightings_of(photo: Array, found: Detections) -> list[Sighting]:

@@ -134,10 +134,15 @@ def _turns_and_zooms(baselines: _Baselines, prior: Prior, terrain: Terrain) -> t
         members = (prior.flight == flight) & (prior.lens == lens)
         rows = members[photo]
         # Each baseline is a metre off, so a few short ones say less than the tags.
-        if (np.abs(flown[rows]) ** 2).sum() / 2 > _MIN_EVIDENCE_M**2:
-            ratios = flown[rows] / seen[rows]
-            zoom[members] = np.clip(_weighted_median(np.abs(ratios), weight[rows]), 0.2, 5)
-            turn[members] = _median_angle(ratios, weight[rows])
+        evidence_m = np.sqrt((np.abs(flown[rows]) ** 2).sum() / 2)
+        if evidence_m < _MIN_EVIDENCE_M:
+            continue
+        ratios = flown[rows] / seen[rows]
+        turn[members] = _median_angle(ratios, weight[rows])
+        measured = np.clip(_weighted_median(np.abs(ratios), weight[rows]), 0.2, 5)
+        # With a known lens a small difference is left to the adjustment, which weighs it against the tagged height.
+        if not prior.lens_known[lens] or abs(measured - 1) > 0.1 + 4 / evidence_m:
+            zoom[members] = measured
     return turn, zoom
 
 
@@ -152,8 +157,7 @@ def _zoomed(views: Views, prior: Prior, zoom: Array, terrain: Terrain) -> Views:
         measured = zoom[(prior.lens == lens) & (zoom != 1)]
         focal_px[prior.lens == lens] /= np.median(measured) if len(measured) else 1
     rise = clearances(views, terrain) * (zoom - 1)
-    # A small difference is left to the adjustment, which weighs it against the tags.
-    measured = prior.lens_known[prior.lens] & (np.abs(zoom - 1) > 0.1)
+    measured = prior.lens_known[prior.lens] & (zoom != 1)
     for flight in np.unique(prior.flight[measured]):
         position[prior.flight == flight, 2] += np.median(rise[measured & (prior.flight == flight)])
     return replace(views, focal_px=focal_px, position=position)

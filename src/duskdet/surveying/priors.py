@@ -23,6 +23,7 @@ SATELLITE_ERROR_M = 1.5
 """What 0.7 m on each axis amounts to nine times in ten. All photos share it, so no overlap can reveal it."""
 _LENS_SD = np.array([0.02, 0.02, 0.1])
 _UNKNOWN_FOCAL_SD = 0.2
+_MAX_SPEED_M_S = 30
 _RTK_SD_M = 0.1
 _LEVEL_SD = 0.03
 """Of the flying height: how far the ground may be above or below the take-off point."""
@@ -81,7 +82,8 @@ def _velocities(views: Views, tags: Sequence[Tags], flight: Array) -> Array:
     before, after = (np.where(flight[other] == flight, other, photo) for other in (before, after))
     elapsed = seconds[after] - seconds[before]
     way = views.position[after, :2] - views.position[before, :2]
-    return way / np.where(elapsed > 0, elapsed, np.inf)[:, None]
+    possible = np.linalg.norm(way, axis=1) < _MAX_SPEED_M_S * elapsed
+    return way / np.where(possible, elapsed, np.inf)[:, None]
 
 
 def clearances(views: Views, terrain: Terrain) -> Array:

@@ -124,6 +124,16 @@ def _corrected(views: Views, poses: Array, lenses: Array) -> Views:
     )
 
 
+def _height_sd(points: Points) -> Array:
+    """Ground that proves to follow the terrain is held to it, which steadies the scale of a small oblique flight.
+
+    Neighbouring points rise and fall together, so many say no more than a few hundred.
+    """
+    unevenness = np.quantile(np.abs(points.places[:, 2] - points.terrain_height) / points.clearance, 0.7)
+    share = max(0.1, 10 * unevenness) * np.sqrt(max(1, len(points.places) / 300))
+    return np.minimum(points.height_sd, share * points.clearance)
+
+
 def _block_matrix(blocks: Array, columns: Array, count: int) -> sparse.bsr_array:
     """From (rows, k, height, width) blocks and their (rows, k) places among `count` columns of blocks."""
     rows, per_row, height, width = blocks.shape
@@ -187,7 +197,9 @@ class _Block:
             sd[: self.photos, :PITCH] = np.maximum(sd[: self.photos, :PITCH], scatter)
         if robust:
             # Heavy tails: a Zenmuse XT2's tags can be seconds old, and in a turn 25 m and 45 degrees off.
-            sd = np.maximum(sd, np.abs(deviations) / 2)
+            may_be_gross = np.ones_like(sd, bool)
+            may_be_gross[self.flight_node, :YAW] = may_be_gross[self.lens_node, FOCAL] = False
+            sd = np.maximum(sd, may_be_gross * np.abs(deviations) / 2)
         jacobian = sparse.diags_array(1 / sd.ravel()) @ self.deviations
         return jacobian, (deviations / sd).reshape(-1, 1)
 
@@ -208,11 +220,11 @@ class _Block:
         cameras = _block_matrix(by_camera * weight[:, None, None, None], nodes, self.nodes)
         spots = _block_matrix(by_point[:, None], ties.point[:, None], len(points.places))
         residuals = (residuals * weight[:, None]).reshape(-1, 1)
-        lifts = points.places[:, 2] - points.terrain_height
-        # Ground that proves to follow the terrain is held to it, which steadies the scale of a small oblique flight.
-        unevenness = np.quantile(np.abs(lifts) / points.clearance, 0.7)
-        height_sd = np.minimum(points.height_sd, max(0.1, 10 * unevenness) * points.clearance)
-        heights = (lifts / height_sd)[:, None]
+        height_sd = _height_sd(points)
+        heights = ((points.places[:, 2] - points.terrain_height) / height_sd)[:, None]
+        # `height_sd` grows with the camera's height. Without its derivative, flattening the scene would seem to pay.
+        by_clearance = np.zeros((self.nodes, 6))
+        np.add.at(by_clearance[:, UP], ties.photo[ties.firsts], -(heights[:, 0] ** 2) / points.clearance)
         if random:
             residuals, heights = (
                 np.column_stack([values, values + random.standard_normal((len(values), SAMPLES))])
@@ -229,7 +241,8 @@ class _Block:
         coupling = transposed @ spots
         eliminated = coupling @ inverse
         normal = transposed @ cameras - eliminated @ coupling.T
-        return normal, transposed @ residuals - eliminated @ point_gradient, tied
+        gradient = transposed @ residuals - eliminated @ point_gradient + by_clearance.reshape(-1, 1)
+        return normal, gradient, tied
 
     def _reprojection(self, views: Views, unknowns: Array, places: Array) -> tuple[Array, Array, Array]:
         """(N, 2) errors in pixels, and their derivatives: (N, 2, 2, 6) by photo and lens, (N, 2, 3) by point."""

@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 
 from duskdet.inference.runtimes import Engine
+from duskdet.model_files import HOT_SPOTS
 from duskdet.spec import ModelSpec, ThermalRule
 from duskdet.types import Array
 
-NAME = "hot-spots"
 _THERMAL_RULE = ThermalRule(level=96, gain=40)
 """Wider than a network's, so that very hot things keep their outline."""
 _LEVELS = 5
@@ -33,15 +33,15 @@ _MAX_SPOTS = 3000
 def hot_spots_engine() -> Engine:
     spec = ModelSpec.model_validate(
         {
-            "name": NAME,
-            "architecture": {"family": NAME},
+            "name": HOT_SPOTS,
+            "architecture": {"family": HOT_SPOTS},
             "classes": ("hot spot",),
             "cameras": ("infrared",),
             "thermal": _THERMAL_RULE,
             "min_score": 0.5,
         }
     )
-    return Engine(spec, "opencv", "float32", Path(__file__), lambda _concurrent: _backend, NAME)
+    return Engine(spec, "opencv", "float32", Path(__file__), lambda _concurrent: _backend, HOT_SPOTS)
 
 
 def _backend(images: Array) -> tuple[Array, Array]:

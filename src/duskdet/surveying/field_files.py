@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -15,6 +14,7 @@ import shapely
 
 from duskdet.io import files
 from duskdet.results.formats.csv import as_text
+from duskdet.results.formats.kml import NOT_ALLOWED_IN_XML
 from duskdet.surveying.coverage import Coverage
 from duskdet.surveying.crops import SIDE, Crops
 from duskdet.surveying.state import Find, Photo
@@ -34,7 +34,6 @@ _COLUMNS = (
     "review",
     "photos",
 )
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def row_of(find: Find, photos: Sequence[Photo]) -> Row:
@@ -119,7 +118,7 @@ def _summary(row: Row) -> str:
 
 
 def _child(parent: Element, tag: str, text: str, **attributes: str) -> None:
-    SubElement(parent, tag, attributes).text = _NOT_IN_XML.sub("\ufffd", text)
+    SubElement(parent, tag, attributes).text = NOT_ALLOWED_IN_XML.sub("\ufffd", text)
 
 
 def _gpx(rows: Sequence[Row]) -> bytes:

@@ -67,6 +67,11 @@ class Prior:
                 deviations[:UP] = _RTK_SD_M
         lens_sd = np.tile(_LENS_SD, (len(lens_known), 1))
         lens_sd[~lens_known, FOCAL] = _UNKNOWN_FOCAL_SD
+        # From straight above, a shorter lens at a lower height gives the same photos. Every photo pulls a little that
+        # way, where its own errors are smaller, so the focal length is held the more firmly the more photos there are.
+        straight_down = np.bincount(lens, views.rotation[:, 2, 2] < -0.95) / np.bincount(lens) > 0.8
+        firm_sd = np.minimum(lens_sd[:, FOCAL], 0.15 / np.sqrt(np.bincount(lens)))
+        lens_sd[straight_down, FOCAL] = firm_sd[straight_down]
         return cls(views, flight, lens, _velocities(views, tags, flight), photo_sd, flight_sd, lens_sd, lens_known)
 
     def __getitem__(self, photos: Array) -> "Prior":

@@ -14,16 +14,16 @@ from duskdet.inference.journal import Journal
 from duskdet.surveying import coverage, evidence, finds
 from duskdet.surveying.pose import ground_resolution
 from duskdet.surveying.shots import Prepared
+from duskdet.surveying.single_photos import in_steps
 from duskdet.surveying.site import OFF_THE_MODEL, Site, place_site, split_into_sites
 from duskdet.surveying.spots import Spots
 from duskdet.surveying.state import Find, Photo
 from duskdet.surveying.temperature import with_temperatures
-from duskdet.types import Array, Detections
+from duskdet.types import Array, Detections, PairFiles
 
 log = logging.getLogger(__name__)
 WEAK_SCORE = 0.1
 """Detections down to this support the finds of other photos, and are offered for review."""
-_SCALES_PER_OCTAVE = 3
 
 
 @dataclass(frozen=True)
@@ -88,12 +88,8 @@ def _note_placements(site: Site, photos: list[Photo]) -> None:
             photos[index] = photos[index].replace(placement=placement, ground_m=ground_m)
 
 
-def _stepped(ground_m: float | None, model_ground_m: float | None) -> float | None:
-    """In a few steps about the model's own, within what it can be scaled to: a runtime prepares anew for each size."""
-    if not ground_m or not model_ground_m:
-        return None
-    octaves = np.rint(_SCALES_PER_OCTAVE * np.log2(ground_m / model_ground_m)) / _SCALES_PER_OCTAVE
-    return float(model_ground_m * 2 ** np.clip(octaves, -5, 2))
+def _scaled(files: PairFiles, ground_m: float | None, model_ground_m: float | None) -> PairFiles:
+    return replace(files, ground_m=in_steps(ground_m, model_ground_m)) if ground_m and model_ground_m else files
 
 
 def _search(
@@ -101,10 +97,7 @@ def _search(
 ) -> tuple[Array, Detections, list[str]]:
     """All detections with the index of each one's photo, and the errors. Marks the photos that cannot be read."""
     searched = [index for index, photo in enumerate(photos) if photo.searched]
-    units = [
-        replace(shots[index].files, ground_m=_stepped(photos[index].ground_m, detector.spec.ground_m))
-        for index in searched
-    ]
+    units = [_scaled(shots[index].files, photos[index].ground_m, detector.spec.ground_m) for index in searched]
     parts, errors = [], []
     told_of_false_colour = False
     for index, unit, outcome in zip(searched, units, evidence.detect(units, detector, min_score, journal), strict=True):

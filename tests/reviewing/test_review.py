@@ -185,10 +185,13 @@ def test_a_box_across_the_pieces_of_a_map_stays_whole(tmp_path):
     with opened(tmp_path / "data") as session:
         assert [item.photo for item in session.review.items] == [1, 5]
         decide(session, "draw", 3, "car", (10, 1030, 30, 1060))
+        decide(session, "mark_complete", 2)
     written = json.loads((session.folder / "labels.json").read_text())
     cars = sorted(row["bbox"] for row in written["annotations"] if row["category_id"] == 1)
     assert cars == [[10, 1030, 20, 30], [1000, 500, 60, 30], [2060, 1050, 20, 20]]
-    assert sum(record.labels.required.sum() for record in load(session.folder).records) == 3
+    pieces = {record.files.window[:2]: record for record in load(session.folder).records}
+    assert sum(record.labels.required.sum() for record in pieces.values()) == 3
+    assert len(pieces[2048, 0].ignored_regions) == 0
 
 
 def test_decisions_follow_labels_that_were_edited_and_data_that_moved(tmp_path, caplog):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -103,7 +103,7 @@ class Source:
     classes: tuple[str, ...]
     box_type: BoxType
     point_radius: float
-    settings: dict[str, object]
+    settings: dict[str, Any]
     """The keys of a data set's description that the reviewed data must repeat, such as how to read its pixels."""
     model: str | None = None
     """The model to train further, as the command line names it."""

@@ -67,7 +67,9 @@ class TrainingSet:
         files.write(self._folder / LABELS_FILE, text, durable=False)
 
     def _write_description(self) -> None:
-        description = {"pairs": LABELS_FILE, "labels": LABELS_FILE, "format": "coco", **self._review.source.settings}
+        # The labels say what to ignore, so no labelled area is to be inferred on a map.
+        description = {"pairs": LABELS_FILE, "labels": LABELS_FILE, "format": "coco", "unlabelled": "background"}
+        description |= self._review.source.settings
         comment = "# Written by duskdet review, which replaces it each time. The images stay where they are.\n"
         files.write(self._folder / FILE_NAME, comment + yaml.safe_dump(description, sort_keys=False))
 

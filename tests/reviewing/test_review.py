@@ -20,7 +20,7 @@ LABELS = {
     "boxes": ("txt", "0 0.2 0.25 0.2 0.25\n1 0.7 0.5 0.2 0.25\n0 0.5 0.8 0.1 0.2\n", (50, 5, 62, 21)),
     "oriented": (
         "txt",
-        "20 10 30 20 20 30 10 20 person 0\n60 30 80 30 80 50 60 50 car 0\n45 56 55 56 55 72 45 72 person 0\n",
+        "20 10 30 20 20 30 10 20 person 0\n60 30 80 33 78 50 63 46 car 0\n45 56 55 56 55 72 45 72 person 0\n",
         (50, 5, 58, 11, 55, 15, 47, 9),
     ),
     "points": ("csv", "x,y,class\n20,20,person\n70,40,car\n50,64,person\n", (55.5, 12)),
@@ -79,6 +79,7 @@ def test_corrections_read_back_and_the_users_files_stay(tmp_path, box_type):
     expected = [("car", sorted(first)), ("dog", sorted(drawn)), ("person", sorted(moved))]
     assert described(train, box_type) == expected
     assert described(val, box_type) == described(original.records[1], box_type)
+    assert val.labels.xyxy.tolist() == original.records[1].labels.xyxy.tolist()
     assert train.hard_negatives.tolist() == original.records[0].labels.xyxy[1:2].tolist()
     assert len(train.ignored_regions) == len(val.hard_negatives) == 0
 

@@ -57,6 +57,8 @@ def source_of(dataset: Dataset, left_out: Sequence[Record] = ()) -> Source:
         photos += [Photo(record, piece, labelled) for piece in pieces]
     photos += [Photo(record, piece) for record in left_out for piece in _pieces(record)[0]]
     settings = dataset.description.model_dump(mode="json", include=_PIXEL_SETTINGS, exclude_defaults=True)
+    if dataset.labels_from:
+        settings["labels_from"] = dataset.labels_from
     if dataset.box_type == "points":
         settings["point_radius"] = dataset.point_radius
     name = dataset.root.resolve().name

@@ -33,9 +33,11 @@ def test_flights_are_told_by_time_and_repeated_names_by_folder(tmp_path):
     assert all(len({path.parent for path in shot.paths.values()}) == 1 for shot in read_card(tmp_path).shots)
 
 
-def test_files_that_are_numbered_in_turn_pair_by_time(tmp_path):
+@pytest.mark.parametrize("maker", ["DJI", "IMG"])
+def test_files_that_are_numbered_in_turn_pair_by_time(tmp_path, maker):
     times = ["12:00:00", "12:00:00", "12:00:02", "12:00:04", "12:00:04"]
     names = ["DJI_0001.jpg", "DJI_0002_R.JPG", "DJI_0004_R.JPG", "DJI_0005.jpg", "DJI_0006_R.JPG"]
+    names = [name.replace("DJI", maker) for name in names]
     shots = card_of(tmp_path, dict(zip(names, times, strict=True)))
     assert shots == [(0, names[1], names[0]), (0, names[2]), (0, names[4], names[3])]
 

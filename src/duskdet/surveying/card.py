@@ -1,16 +1,14 @@
 """The shots on a memory card: which files belong together, which camera took each, and in which flight."""
 
 import logging
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from duskdet.cameras import pairing
+from duskdet.cameras import names, pairing
 from duskdet.cameras.pairing import Named
 from duskdet.cameras.pairs import WHOLE_PIXELS
 from duskdet.datasets.scan import role_of
@@ -21,8 +19,7 @@ from duskdet.types import Camera
 
 log = logging.getLogger(__name__)
 MAX_FILES = 100_000
-_DJI_NAME = re.compile(r"(DJI(?:_\d+)+)_([WVZTS])(?:[_ ].*)?", re.IGNORECASE)
-"""Wide, visible, zoom, thermal or a screenshot, and then perhaps the name of a waypoint."""
+_ZOOM_MARKS = ("z", "zoom")
 _SAME_SHOT_S = 2
 _NEW_FLIGHT_S = 120
 
@@ -48,7 +45,7 @@ class Card:
 def read_card(root: Path) -> Card:
     if not root.is_dir():
         raise InputError(root, "is not a folder" if root.exists() else "no such folder")
-    paths = [path for path in files.walk(root) if files.is_image(path) and _dji_letter(path) != "S"]
+    paths = [path for path in files.walk(root) if _is_photo(path)]
     if not paths:
         raise InputError(root, f"holds no photos ({', '.join(sorted(files.IMAGE_SUFFIXES))})")
     if len(paths) > MAX_FILES:
@@ -70,9 +67,10 @@ def read_card(root: Path) -> Card:
     return card
 
 
-def _dji_letter(path: Path) -> str | None:
-    found = _DJI_NAME.fullmatch(path.stem)
-    return found[2].upper() if found else None
+def _is_photo(path: Path) -> bool:
+    """DJI also stores the remote control's screen and single bands, whose marks stand for no camera."""
+    name = names.marked(path.stem)
+    return files.is_image(path) and bool(name.camera or not name.mark)
 
 
 def _with_cameras(root: Path, tags: dict[Path, Tags]) -> list[Named]:
@@ -81,11 +79,11 @@ def _with_cameras(root: Path, tags: dict[Path, Tags]) -> list[Named]:
     in_folders = len({image.place.camera for image in named} - {None}) == 2
     unknown = defaultdict(list)
     for index, image in enumerate(named):
-        if dji := _DJI_NAME.fullmatch(image.path.stem):
-            named[index] = replace(image, bare=dji[1], marked="infrared" if dji[2] in "Tt" else "visible")
-        elif in_folders and image.place.camera:
+        if image.marked:
+            continue
+        if in_folders and image.place.camera:
             named[index] = replace(image, marked=image.place.camera)
-        elif not image.marked:
+        else:
             unknown[tags[image.path].camera_model, tags[image.path].size].append(index)
     for indexes in unknown.values():
         thermal = role_of([named[index].path for index in indexes]) == "infrared"
@@ -97,8 +95,8 @@ def _with_cameras(root: Path, tags: dict[Path, Tags]) -> list[Named]:
 def _paired_by_name(named: Sequence[Named]) -> list[Shot]:
     """A thermal photo takes the wide one of its shot, which shows all that it does, or failing that the zoomed one."""
     infrared = [image for image in named if image.marked == "infrared"]
-    zoomed = [image for image in named if image.marked == "visible" and _dji_letter(image.path) == "Z"]
-    wide = [image for image in named if image.marked == "visible" and _dji_letter(image.path) != "Z"]
+    zoomed = [image for image in named if image.marked == "visible" and image.mark in _ZOOM_MARKS]
+    wide = [image for image in named if image.marked == "visible" and image.mark not in _ZOOM_MARKS]
     wide_partners, zoomed_partners = _partners(wide, infrared), _partners(zoomed, infrared)
     partners = zoomed_partners | wide_partners
     shots = []
@@ -111,11 +109,8 @@ def _paired_by_name(named: Sequence[Named]) -> list[Shot]:
 
 def _partners(visible: Sequence[Named], infrared: Sequence[Named]) -> dict[Path, Path]:
     """The visible file for each infrared one that has exactly one."""
-    if visible and infrared:
-        with suppress(InputError):
-            pairs = pairing.match(visible, infrared).pairs
-            return {pair.infrared: pair.visible for pair in pairs if pair.infrared and pair.visible}
-    return {}
+    pairs = pairing.match(visible, infrared, may_be_unpaired=True).pairs
+    return {pair.infrared: pair.visible for pair in pairs if pair.infrared and pair.visible}
 
 
 def _main_file(shot: Shot) -> Path:
@@ -132,7 +127,7 @@ def _seconds_between(earlier: Tags, later: Tags) -> float | None:
 
 
 def _paired_by_time(shots: list[Shot], tags: dict[Path, Tags]) -> list[Shot]:
-    """The Zenmuse XT2 and others number the two files of a shot one after the other, so only their times agree."""
+    """Other makers than DJI name the two files of a shot as they please, and only their times agree."""
     candidates = []
     for index, (first, second) in enumerate(pairwise(shots)):
         gap = _seconds_between(tags[_main_file(first)], tags[_main_file(second)])

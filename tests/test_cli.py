@@ -37,14 +37,15 @@ def test_info(capsys):
     assert command("info", "isdg-net", "--json") == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["parameters"], result["gflops"]) == (4_236_056, 7.15)
-    assert duskdet.info().bundled == ["hot-spots", "street", "trees"]
+    assert duskdet.info().bundled == ["aerial", "hot-spots", "street", "trees"]
     assert duskdet.info("street").classes == ["person", "bicycle", "car"]
 
 
 def test_bundled_files_are_small_and_credited():
     assert max(path.stat().st_size for path in BUNDLED.glob("*/*")) < 4_000_000
     assert "states no licence" in (BUNDLED / "street/README.md").read_text()
-    assert "CC BY 4.0" in (BUNDLED / "trees/README.md").read_text()
+    for name in ("aerial", "trees"):
+        assert "CC BY 4.0" in (BUNDLED / name / "README.md").read_text()
 
 
 def test_bundled_models_on_real_data(real):

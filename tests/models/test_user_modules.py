@@ -79,7 +79,7 @@ def test_a_module_that_cannot_work_is_refused_with_the_cause(arguments, cause):
 def own(scenes, tmp_path_factory):
     torch.manual_seed(0)
     network = duskdet.create_model("dusk-n", classes=["car"], fusion=Gate())
-    return network, duskdet.train(scenes, model=network, epochs=4, out=tmp_path_factory.mktemp("own") / "run")
+    return network, duskdet.train(scenes, model=network, epochs=14, out=tmp_path_factory.mktemp("own") / "run")
 
 
 def test_a_network_learns_its_own_classes_in_place(own):

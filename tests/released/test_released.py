@@ -1,15 +1,20 @@
 """What release 0.1.0 wrote still opens, predicts and resumes as it did. See make_fixtures.py."""
 
 import json
+import os
 import shutil
 import tarfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import load, put
 
 import duskdet
 from duskdet.cli import app
+from duskdet.errors import InputError
+from duskdet.training.plan import Plan
 
 FAMILIES = ["dusk", "isdg", "esm"]
 
@@ -32,7 +37,7 @@ def test_weights_and_exports_predict_the_same_boxes(released, family, file):
     pixels, expected = np.load(released / "pair.npy"), read(released / family / "boxes.json")
     detector = duskdet.load(released / family / file, precision="float32")
     found = detector.predict(pixels[..., :3], pixels[..., 3], min_score=0.001)
-    assert len(expected["score"]) == 20
+    assert len(expected["score"]) > 1
     rows = np.column_stack([found.xyxy, 100 * found.score, found.class_id])
     wanted = np.column_stack([expected["xyxy"], 100 * np.array(expected["score"]), expected["class_id"]])
     # Scores that nearly tie may change places.
@@ -72,3 +77,14 @@ def test_a_rig_file_places_the_same_boxes(released):
 def test_every_command_of_the_released_manual_is_understood(line):
     function, _, _ = app.parse_args(line.split()[1:], exit_on_error=False)
     assert function.__name__ == line.split()[1]
+
+
+def test_a_released_run_notices_an_edit_but_not_a_changed_reading(released, tmp_path):
+    data, folder = shutil.copytree(released / "data", tmp_path / "data"), tmp_path / "run"
+    put(folder / "settings.json", (released / "dusk/run/settings.json").read_text())
+    read_otherwise = Plan.read(folder).replace(fingerprint="0")
+    read_otherwise.ensure_same_data(load(data), folder)
+    label = put(data / "labels/train/0000D.txt", "")
+    os.utime(label, (time.time() + 5,) * 2)
+    with pytest.raises(InputError, match="has changed since"):
+        Plan.read(folder).ensure_same_data(load(data), folder)

@@ -184,8 +184,8 @@ def test_a_papers_warm_up_fits_into_a_run_by_minutes():
 def test_a_papers_test_set_never_chooses_the_threshold(tmp_path):
     def divided(*splits):
         for number, split in enumerate(splits):
-            put(tmp_path / f"visible/{split}/{split}.png", noise(number))
-            put(tmp_path / f"labels/{split}/{split}.txt", "0 0.5 0.5 0.2 0.2")
+            put(tmp_path / f"visible/{split}/{number}.png", noise(number))
+            put(tmp_path / f"labels/{split}/{number}.txt", "0 0.5 0.5 0.2 0.2")
         division = divide(load(tmp_path), "llvip-isdg")
         return [part[0].split for part in (division.train, division.val, division.threshold)]
 

@@ -39,8 +39,11 @@ def run(arguments: list[str]) -> int:
     log.setLevel(logging.INFO)
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
-    except (CycloptsError, UsageError) as error:
+    except CycloptsError as error:
         log.error("%s", without_passwords(_one_line(error)))
+        return 2
+    except UsageError as error:
+        log.error("%s", without_passwords(str(error)))
         return 2
     except DuskdetError as error:
         log.error("%s", error)

@@ -29,7 +29,7 @@ class Plan(Versioned):
     fingerprint: str
     """Of the first camera's images and the boxes."""
     data_digest: str | None = None
-    """Of all that training reads. Version 1 has none, and is checked by its fingerprint alone."""
+    """Of all that training reads. Version 1 has none, and is checked by its fingerprint."""
     from_above: bool
     """Whether the images have no up and down, so that crops may be turned."""
     start: str | None = None
@@ -67,11 +67,19 @@ class Plan(Versioned):
         if self.data_digest:
             unchanged = self.data_digest == data_digest(dataset)
         else:
-            unchanged = self.fingerprint == fingerprint(dataset.records)
+            # The first release read some label formats a pixel differently, so its fingerprint may not come out again.
+            unchanged = self.fingerprint == fingerprint(dataset.records) or self._untouched(dataset, folder)
         if not unchanged:
             raise InputError(
                 dataset.root, f"has changed since {folder} began, so that run no longer fits it; start anew"
             )
+
+    def _untouched(self, dataset: Dataset, folder: Path) -> bool:
+        """Whether the classes are the same, and nothing in the data was written or removed since the run began."""
+        began = (folder / SETTINGS).stat().st_mtime
+        paths = files.walk(dataset.root)
+        paths += {path.parent for path in paths}
+        return dataset.classes == self.spec.classes and all(path.stat().st_mtime <= began for path in paths)
 
 
 def data_digest(dataset: Dataset) -> str:

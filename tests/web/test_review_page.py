@@ -125,7 +125,7 @@ def test_review_by_keyboard_survives_a_kill_and_retrains(tmp_path, page):
     assert data.counts(data.records) == {"person": sightings[first] + sightings[third] + 1}
     assert sum(len(record.hard_negatives) for record in data.records) == sightings[second] + sightings[fourth]
     assert all(record.ground_m and len(record.ignored_regions) for record in data.records)
-    assert command("train", out, "--model", "street", "--epochs", 1, "--out", tmp_path / "run") == 0
+    assert command("train", out, "--model", "aerial", "--epochs", 1, "--out", tmp_path / "run") == 0
     assert "person" in duskdet.load(tmp_path / "run").classes
 
     with serving(out) as address:

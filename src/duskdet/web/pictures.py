@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from duskdet.cameras.pairs import read_pair
+from duskdet.io.images import encode
 from duskdet.ops import boxes, thermal
 from duskdet.ops.preprocess import resize, scaled_size, stretch, translation, warp
 from duskdet.spec import ThermalRule
@@ -16,7 +17,6 @@ from duskdet.web.rendering import data_uri
 
 WHOLE_SIDE = 640
 """A report holds images up to this size whole. Of a larger one it holds an overview, and tiles around the marks."""
-_OVERVIEW_SHARE = 0.9
 _TILE, _TILE_COLUMNS, _MAX_TILES = 32, 8, 128
 """A tile's side is a multiple of JPEG's blocks, so that neighbours on the sheet do not bleed into each other."""
 _TILE_MARGIN = 10
@@ -97,13 +97,6 @@ def _enclosing(xyxy: Array) -> Window:
     return left, top, right, bottom
 
 
-def jpeg(pixels: Array, quality: int) -> bytes:
-    """Of grey or RGB pixels, with the optimised coding that makes it about a tenth smaller."""
-    ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
-    options = [cv2.IMWRITE_JPEG_QUALITY, quality, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
-    return cv2.imencode(".jpg", ordered, options)[1].tobytes()
-
-
 def embedded(record: Record, marks: Array = _NO_MARKS, max_side: int = WHOLE_SIDE) -> dict[str, Any]:
     """A scene for a report. If it is too large to hold whole, the first `marks` (xyxy) keep their real pixels."""
     scene = Scene.of(read_pair(record.files))
@@ -111,7 +104,7 @@ def embedded(record: Record, marks: Array = _NO_MARKS, max_side: int = WHOLE_SID
     longest = max(extent[2] - extent[0], extent[3] - extent[1])
     scale, places = 1.0, []
     if longest > max_side:
-        scale = _OVERVIEW_SHARE * max_side / longest
+        scale = max_side / longest
         places = _tiles_around(marks, extent, round(_MAX_TILES * (max_side / WHOLE_SIDE) ** 2))
     described = {
         "id": record.files.id,
@@ -127,7 +120,7 @@ def embedded(record: Record, marks: Array = _NO_MARKS, max_side: int = WHOLE_SID
 
 
 def _jpeg_uri(pixels: Array) -> str:
-    return data_uri(jpeg(pixels, _REPORT_QUALITY), "jpeg")
+    return data_uri(encode(pixels, quality=_REPORT_QUALITY), "jpeg")
 
 
 def _tiles_around(marks: Array, extent: Window, max_tiles: int) -> list[tuple[int, int]]:

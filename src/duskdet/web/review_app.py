@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from duskdet.errors import DuskdetError, InputError, UsageError, explain
+from duskdet.io.images import encode
 from duskdet.reviewing import regions
 from duskdet.reviewing.decisions import ClassName
 from duskdet.reviewing.queues import Order, Queues
@@ -22,7 +23,6 @@ from duskdet.reviewing.review import Step
 from duskdet.reviewing.session import Session
 from duskdet.spec import Frozen
 from duskdet.types import Camera
-from duskdet.web.pictures import jpeg
 from duskdet.web.rendering import render
 from duskdet.web.scene_cache import QUALITY, SceneCache
 
@@ -243,7 +243,7 @@ class ReviewApp:
             if min(sides) <= 0 or max(sides) * picture.scale > _MAX_PICTURE_SIDE:
                 raise UsageError(f"a picture's sides are from 1 to {_MAX_PICTURE_SIDE} pixels")
             window = picture.left, picture.top, picture.right, picture.bottom
-            content = jpeg(shown.images[picture.camera].crop(window, picture.scale), QUALITY)
+            content = encode(shown.images[picture.camera].crop(window, picture.scale), quality=QUALITY)
         return Response(content, media_type="image/jpeg")
 
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 
 from duskdet.cameras.pairs import read_pair
 from duskdet.errors import InputError
+from duskdet.io.images import encode
 from duskdet.ops.preprocess import translation
 from duskdet.reviewing.items import Photo
 from duskdet.types import Camera, Window
-from duskdet.web.pictures import CameraImage, Scene, jpeg
+from duskdet.web.pictures import CameraImage, Scene
 
 OVERVIEW_SIDE = 1280
 QUALITY = 92
@@ -71,5 +72,5 @@ def _read(photo: Photo) -> ShownPhoto:
             image = Scene.of(read_pair(visible)).images["visible"]
             by_camera = {"visible": replace(image, homography=homography), **by_camera}
     scale = min(OVERVIEW_SIDE / max(extent[2] - extent[0], extent[3] - extent[1]), 1)
-    overviews = {camera: jpeg(image.crop(extent, scale), QUALITY) for camera, image in by_camera.items()}
+    overviews = {camera: encode(image.crop(extent, scale), quality=QUALITY) for camera, image in by_camera.items()}
     return ShownPhoto(by_camera, extent, scale, overviews)

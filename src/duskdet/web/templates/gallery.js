@@ -144,7 +144,7 @@ const zoomed = new Viewer(byId("zoom-viewer"), { zoomable: true });
 const opened = { card: null, mark: undefined };
 
 function openScene(card, mark) {
-  opened.card = card;
+  Object.assign(opened, { card, mark: undefined });
   byId("zoom-title").textContent = card.title;
   byId("zoom-files").replaceChildren();
   addFiles(byId("zoom-files"), card.scene);
@@ -178,7 +178,8 @@ function stepScene(step) {
 function resolutionNote() {
   const { scale, tiles } = zoomed.scene;
   if (scale === 1) return "";
-  const [x, y] = zoomed.centre;
+  const markInView = opened.mark && gapTo(zoomed.window, centreOf(opened.mark.box)) === 0;
+  const [x, y] = markInView ? centreOf(opened.mark.box) : zoomed.centre;
   const sharp = tiles?.places.some(([left, top]) => x >= left && x < left + tiles.side && y >= top && y < top + tiles.side);
   return sharp ? ", real pixels here" : `, stored at ${Math.round(100 * scale)}% here`;
 }

@@ -85,6 +85,18 @@ def test_one_detector_follows_cameras_that_change_from_pair_to_pair(tmp_path):
     assert max(error(pair, CHANGES[name][1]) for pair, name in zip(one_by_one(pairs, tmp_path), names, strict=True)) < 1
 
 
+def test_one_detector_follows_a_camera_that_zooms(tmp_path):
+    def zoomed(pair, margin):
+        return replace(
+            pair, infrared=cv2.resize(pair.infrared[3 * margin : -3 * margin, 4 * margin : -4 * margin], (192, 144))
+        )
+
+    margins = (4, 12, 20)
+    for pair, margin in zip(one_by_one(list(map(zoomed, PAIRS, margins)), tmp_path), margins, strict=True):
+        scale = (WIDTH - 8 * margin) / 192
+        assert error(pair, translation(4 * margin, 3 * margin) @ np.diag([scale, scale, 1])) < 2
+
+
 def test_an_aligned_camera_is_never_searched_and_a_silent_one_ever_more_rarely(tmp_path, monkeypatch):
     searches = []
     monkeypatch.setattr(alignment, "find_rigs", lambda *arguments: searches.append(arguments) or ())

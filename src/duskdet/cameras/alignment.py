@@ -71,8 +71,9 @@ def _explain(views: Sequence[View], search: bool, needed: bool) -> Array:
     if near and _aligned(views, unshifted):
         return unshifted
     if shift.confidence >= _CLEAR_PEAK and _aligned(views, shift.homography):
-        several = len(views) >= 4
-        return simplified(registration.refine(views, shift.homography) if several else shift.homography, *sizes)
+        # On few pairs, blocks follow the parallax of single objects. Unlike cameras never differ by a mere shift.
+        refines = len(views) >= 4 or sizes[0] != sizes[1]
+        return simplified(registration.refine(views, shift.homography) if refines else shift.homography, *sizes)
     if _aligned(views, unshifted):
         return unshifted
     if not search:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.cameras import appearance, resolver, rigs, spot_check
+from duskdet.cameras import alignment, appearance, registration, resolver, rigs, spot_check
 from duskdet.cameras.appearance import Tones
+from duskdet.cameras.edges import View
 from duskdet.cameras.resolver import Evidence, Setup, UnregisteredError
 from duskdet.cameras.rigs import RigLike, Sizes
 from duskdet.errors import InputError
@@ -32,7 +33,7 @@ class _Cameras:
     doubtful: list[Evidence] = field(default_factory=list)
     """The last few of them."""
     patience: int = 1
-    """The doubts that are worth a full search. It grows with each search, so that dark scenes stay cheap."""
+    """The doubts that are worth a full search. It grows while they find nothing, so that dark scenes stay cheap."""
     grey_pairs: int = 0
     details: list[Array | None] = field(default_factory=list)
     """Of the last few grey pairs that were examined."""
@@ -77,6 +78,8 @@ class SetupMemory:
                 last = cameras.rigs[:1]
             elif confirmed:
                 cameras.settle()
+                if sizes[0] != sizes[1]:
+                    cameras.patience = 1
             elif cameras.rigs:
                 last = _reconsider(pair, sizes, cameras, source)
             else:
@@ -135,15 +138,26 @@ def _reconsider(pair: Pair, sizes: Sizes, cameras: _Cameras, source: Path | str)
     if contradicted and _adopt([Evidence.of(pair)], sizes, cameras, source, search=False):
         return cameras.rigs[:1]
 
-    # Another lens or a far shift shows only as silence.
+    # Another lens or a far shift shows only as silence. Between unlike cameras, as with a zoom, that is common.
+    last = cameras.rigs[0]
+    if sizes[0] != sizes[1] and last is not None and alignment.fits(View.of(pair), last):
+        cameras.settle()
+        return [last]
     cameras.doubts += 1
     if cameras.doubts > cameras.patience - _POOLED:
         cameras.doubtful.append(Evidence.of(pair))
     if cameras.doubts >= cameras.patience:
         _adopt(cameras.doubtful, sizes, cameras, source, search=True)
-        cameras.patience = min(3 * cameras.patience, _MAX_PATIENCE)
+        is_news = _differ(last, cameras.rigs[0], sizes)
+        cameras.patience = 1 if is_news else min(3 * cameras.patience, _MAX_PATIENCE)
         cameras.settle()
     return cameras.rigs[:1]
+
+
+def _differ(first: Array | None, second: Array | None, sizes: Sizes) -> bool:
+    if first is None or second is None:
+        return first is not second
+    return registration.distance(first, second, *sizes) > 2 * alignment.ALIGNED_WITHIN
 
 
 def _adopt(sample: list[Evidence], sizes: Sizes, cameras: _Cameras, source: Path | str, search: bool) -> bool:

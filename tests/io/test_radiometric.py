@@ -58,10 +58,12 @@ def test_flir_counts_and_calibration(tmp_path, body):
         images.read(put(tmp_path / "b.jpg", jpeg(SCENE.infrared, segments[0])))
 
 
-@pytest.mark.parametrize("window", [(60, 48, 260, 208), (50, 22, 320, 238), (0, 0, 310, 248), (120, 96, 200, 160)])
+@pytest.mark.parametrize(
+    "window", [(60, 48, 260, 208), (50, 22, 320, 238), (0, 0, 310, 248), (120, 96, 200, 160), (0, 5, 320, 261)]
+)
 def test_counts_follow_a_digitally_zoomed_picture(tmp_path, window):
     left, top, right, bottom = window
-    picture = cv2.resize(SCENE.infrared[top:bottom, left:right], (320, 256))
+    picture = cv2.resize(np.pad(SCENE.infrared, (0, 5), "edge")[top:bottom, left:right], (320, 256))
     bands = images.read(put(tmp_path / "a.jpg", dji(picture)))
     assert bands.counts_window == pytest.approx(window, abs=1)
     assert np.corrcoef(bands.infrared().ravel(), picture.ravel())[0, 1] > 0.98

@@ -74,8 +74,11 @@ def is_black_hot(pictures: Sequence[Tones], so_far: bool = False) -> bool:
         return False
     if so_far:
         return bool(spots < 0.5 and (background > 190 or (background > _PALE and sky > 0.5)))
-    sky_counts = several or bool(likenesses)
-    if sky_counts and background > _PALE and spots < -2 and sky > 1:
+    if several:
+        under_bright_sky = spots < -2 and sky > 1
+    else:
+        under_bright_sky = bool(likenesses) and spots < -2.5 and sky > 1.3
+    if background > _PALE and under_bright_sky:
         return True
     return bool(background > _NEARLY_WHITE and spots < -1)
 

@@ -14,7 +14,7 @@ from duskdet.cameras.edges import COARSE_WIDTH, View
 from duskdet.errors import UnsureError
 from duskdet.machine import ordered_map
 from duskdet.ops import boxes
-from duskdet.ops.edges import edge_field
+from duskdet.ops.edges import edge_field, peak_offset
 from duskdet.ops.preprocess import resize, scaled_size, stretch, translation
 from duskdet.types import Array, Size, size_of
 
@@ -76,8 +76,8 @@ def best_shift(views: Sequence[View], homography: Array) -> Estimate:
     offsets = np.arange(-_REACH, _REACH + 1)
     surface = wrapped.take(offsets, axis=0, mode="wrap").take(offsets, axis=1, mode="wrap")
     y, x = np.add(np.unravel_index(surface[1:-1, 1:-1].argmax(), (2 * _REACH - 1,) * 2), 1)
-    across = offsets[x] + _vertex(*surface[y, x - 1 : x + 2])
-    down = offsets[y] + _vertex(*surface[y - 1 : y + 2, x])
+    across = offsets[x] + peak_offset(*surface[y, x - 1 : x + 2])
+    down = offsets[y] + peak_offset(*surface[y - 1 : y + 2, x])
     scale = views[0].visible_size[0] / width
     peak = float((surface[y, x] - surface.mean()) / (surface.std() + 1e-9))
     return Estimate(translation(across * scale, down * scale) @ homography, peak)
@@ -176,16 +176,12 @@ def _block_matches(views: Sequence[View], homography: Array, width: int, step: i
         if not (0 < x < 2 * _SEARCH and 0 < y < 2 * _SEARCH):
             return None
         centre_x, centre_y = left + span / 2, top + span / 2
-        across, down = _vertex(*surface[y, x - 1 : x + 2]), _vertex(*surface[y - 1 : y + 2, x])
+        across, down = peak_offset(*surface[y, x - 1 : x + 2]), peak_offset(*surface[y - 1 : y + 2, x])
         return centre_x, centre_y, centre_x + x - _SEARCH + across, centre_y + y - _SEARCH + down
 
     corners = [(left, top) for top in range(0, height - span + 1, step) for left in range(0, width - span + 1, step)]
     matches = np.array([found for found in ordered_map(match, corners) if found]).reshape(-1, 4)
     return matches[:, :2].copy(), matches[:, 2:].copy()
-
-
-def _vertex(before: float, peak: float, after: float) -> float:
-    return float(np.clip((before - after) / (2 * (before - 2 * peak + after) - 1e-9), -1, 1))
 
 
 def _robust_fit(source: Array, target: Array, perspective: bool) -> Array:

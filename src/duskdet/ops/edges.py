@@ -21,3 +21,8 @@ def edge_field(grey: Array, valid: Array | None = None) -> Array:
     weight *= inner
     planes = [(xx - yy) * weight, 2 * x * y * weight]
     return cv2.merge([(plane - cv2.blur(plane, (15, 15))) * inner for plane in planes])
+
+
+def peak_offset(before: float, peak: float, after: float) -> float:
+    """Where a correlation truly peaks, from its best sample and the two beside it."""
+    return float(np.clip((before - after) / (2 * (before - 2 * peak + after) - 1e-9), -1, 1))

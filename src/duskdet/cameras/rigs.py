@@ -9,7 +9,7 @@ from duskdet.cameras import alignment
 from duskdet.errors import InputError
 from duskdet.io import files
 from duskdet.spec import Versioned
-from duskdet.types import Array, PairFiles, Size
+from duskdet.types import Array, Size
 
 ALIGNED = "aligned"
 """In place of a rig file: both images show exactly the same view."""
@@ -75,10 +75,3 @@ def name_of(homographies: tuple[Array, ...], sizes: Sizes) -> str:
 
 def describe(sizes: Sizes) -> str:
     return " and ".join(f"{width}x{height}" for width, height in sizes)
-
-
-# Until its caller has moved to the resolver.
-def align(sized: dict[PairFiles, Sizes], rig: RigLike) -> dict[PairFiles, PairFiles | InputError]:
-    from duskdet.cameras.resolver import resolve_files
-
-    return resolve_files({pair: {"visible": sizes[0], "infrared": sizes[1]} for pair, sizes in sized.items()}, rig)

@@ -101,11 +101,10 @@ def layout_of(pixels: Array, tags: Names, stated: Sequence[str] | None, source: 
 
 
 def _advice(names: Names) -> str:
-    known = ",".join(name or "?" for name in names)
-    return (
-        f"Its bands are {known}. Name them with --bands, or `bands` in the YAML file: "
-        f"{', '.join(COLOURS)}, one of nir and thermal, and {UNUSED} for each other"
-    )
+    advice = f"Name each with --bands, or `bands` in the YAML file, as in blue,green,red,{UNUSED},nir"
+    if not any(names):
+        return advice
+    return f"{advice}; the file itself says {','.join(name or '?' for name in names)}"
 
 
 def _is_grey(pixels: Array) -> bool:

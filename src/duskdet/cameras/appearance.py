@@ -74,11 +74,9 @@ def is_black_hot(pictures: Sequence[Tones], so_far: bool = False) -> bool:
         return False
     if so_far:
         return bool(spots < 0.5 and (background > 190 or (background > _PALE and sky > 0.5)))
-    if several:
-        under_bright_sky = spots < -2 and sky > 1
-    else:
-        under_bright_sky = bool(likenesses) and spots < -2.5 and sky > 1.3
-    if background > _PALE and under_bright_sky:
+    # One picture alone must show it more plainly, and have a visible image to rule out near-infrared.
+    max_spots, min_sky = (-2.0, 1.0) if several else (-2.5, 1.3)
+    if (several or likenesses) and background > _PALE and spots < max_spots and sky > min_sky:
         return True
     return bool(background > _NEARLY_WHITE and spots < -1)
 

@@ -1,3 +1,6 @@
+import itertools
+
+import cv2
 import numpy as np
 import pytest
 import rasterio
@@ -5,6 +8,7 @@ from PIL import Image
 from rasterio.enums import ColorInterp
 from support import UTM, put, put_tiff, stacked
 
+import duskdet
 from duskdet.cameras.encoding import stated
 from duskdet.cameras.pairs import as_pair, read_pair
 from duskdet.datasets.scan import inferences, role_of, scan
@@ -173,3 +177,21 @@ def test_the_scan_says_what_was_inferred_and_digests_both_files(tmp_path):
     assert first.infrared_digest != second.infrared_digest
     assert inferences(first, files[0]) == {"white_level": "4095", "polarity": "white-hot", "rig": "aligned"}
     assert inferences(third, files[2]) == {"white_level": "65535", "bands": "red,green,blue,nir"}
+
+
+def test_trees_finds_the_same_in_a_map_with_a_mask_band_or_more_bits(tmp_path):
+    orchard = np.full((128, 160, 4), (170, 145, 115, 130), np.uint8)
+    for x, y in itertools.product((30, 80, 130), (35, 90)):
+        cv2.circle(orchard, (x - 3, y - 4), 7, (35, 40, 50, 30), -1)
+        cv2.circle(orchard, (x, y), 7, (70, 95, 65, 190), -1)
+    grain = np.random.default_rng(0).normal(0, 8, (128, 160, 1))
+    planes = list(cv2.split(cv2.blur((orchard + grain).clip(1, 254).astype(np.uint8), (3, 3))))
+    put_bands(tmp_path / "plain.tif", planes)
+    put_bands(tmp_path / "masked.tif", [*planes, np.full_like(planes[0], 255)], "red green blue undefined alpha")
+    for gain in (np.uint16(16), np.uint16(257)):
+        put_bands(tmp_path / f"times {gain}.tif", [plane * gain for plane in planes])
+    found = dict(duskdet.stream(stacked=tmp_path, model=duskdet.load("trees", "onnxruntime")))
+    assert len(found) == 4
+    assert len(found["plain"]) == 6
+    for other in found.values():
+        assert np.sort(other.centres, axis=0) == pytest.approx(np.sort(found["plain"].centres, axis=0), abs=0.5)

@@ -4,7 +4,7 @@ const { finds, coverage, backdrops } = JSON.parse(document.getElementById("data"
 const PAGE = 60;
 const CLASS_COLOURS = ["#ffd200", "#ff5fd2", "#3ddcff", "#9dff5c", "#ff8a3d", "#c6a6ff", "#ffffff"];
 const GROUND_STYLES = {
-  covered: { color: "#22a558", weight: 2, fillOpacity: 0.08 },
+  covered: { color: "#22a558", weight: 2, fillOpacity: 0.05 },
   "not covered": { color: "#e5383b", weight: 1, fillOpacity: 0.4 },
   "flight path": { color: "#2f81f7", weight: 1.5 },
 };
@@ -43,7 +43,7 @@ function drawGround() {
     const filter = (feature) => feature.properties.kind === kind;
     layers[kind] = L.geoJSON(coverage, { filter, style, interactive: false, coordsToLatLng: toLatLng });
   }
-  const legend = element("div", { className: "legend" });
+  const legend = element("details", { className: "legend", open: innerWidth > 800 }, element("summary", {}, "Layers"));
   const swatch = (colour) => element("i", { style: `background: ${colour}` });
   for (const [name, layer] of Object.entries(layers)) {
     layer.addTo(map);

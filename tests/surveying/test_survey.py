@@ -240,8 +240,10 @@ def test_names_stay_text_and_both_cameras_show_the_find(surveyed):
         assert "&amp;lt;b&amp;gt;deer" in document and all(name in document for name in pictures)
         assert sum("visible" in name for name in pictures) == 8
         for name in pictures:
-            picture = np.array(Image.open(archive.open(name)).convert("L"))
-            assert picture[76:84, 76:84].mean() > np.median(picture) + 50
+            picture = np.array(Image.open(archive.open(name)), int)
+            rows, columns = np.nonzero(picture[..., 0] - picture[..., 2] > 130)
+            marked = picture[(rows.min() + rows.max()) // 2, (columns.min() + columns.max()) // 2]
+            assert marked[1] > np.median(picture[..., 1]) + 50
 
 
 def test_the_results_follow_decisions_even_without_the_card(surveyed, tmp_path):

@@ -61,9 +61,13 @@ def make_crops(folder: Path, finds: Sequence[Find], photos: Sequence[Photo]) -> 
 
 
 def _window(box: Box, photo: Photo) -> Box:
-    left, top, right, bottom = box
-    half = max(_CONTEXT * max(right - left, bottom - top), _MIN_SHARE * photo.size[0]) / 2
-    x, y = (left + right) / 2, (top + bottom) / 2
+    """A square around the box, which stays inside the photo if the box does."""
+    corners = np.reshape(box, (2, 2))
+    longer_side = np.ptp(corners, axis=0).max()
+    side = max(_CONTEXT * longer_side, _MIN_SHARE * photo.size[0])
+    half = max(min(side, *photo.size), longer_side) / 2
+    lowest, highest = np.minimum(corners[0], 0), np.maximum(corners[1], photo.size)
+    x, y = np.clip(corners.mean(0), lowest + half, highest - half).tolist()
     return x - half, y - half, x + half, y + half
 
 
@@ -82,5 +86,5 @@ def _crop(pixels: Array, box: Box, view: Box) -> Array | None:
     zoom = SIDE / max(view[2] - view[0], view[3] - view[1])
     to_crop = np.array([[zoom, 0, zoom * (left - view[0])], [0, zoom, zoom * (top - view[1])], [0, 0, 1]])
     picture = warp(np.ascontiguousarray(part), to_crop, (SIDE, SIDE))
-    corners = np.rint((np.reshape(box, (2, 2)) - view[:2]) * zoom + [[-4], [4]]).astype(int).tolist()
-    return cv2.rectangle(picture, corners[0], corners[1], _MARK_COLOUR, 1)
+    corners = np.rint((np.reshape(box, (2, 2)) - view[:2]) * zoom + [[-5], [5]]).astype(int).tolist()
+    return cv2.rectangle(picture, corners[0], corners[1], _MARK_COLOUR, 2)

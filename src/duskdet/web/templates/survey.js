@@ -67,7 +67,7 @@ function drawMarkers() {
   // The best are drawn last, and so lie on top.
   for (const [index, find] of [...shown.entries()].reverse()) {
     if (find.latitude === null) continue;
-    const style = { radius: 2.5 + 3.5 * find.score, color: "#000", weight: 1, fillColor: colourOf(find.class), fillOpacity: 0.95 };
+    const style = { radius: (shown.length > 100 ? 2.5 : 5) + 3.5 * find.score, color: "#000", weight: 1, fillColor: colourOf(find.class), fillOpacity: 0.95 };
     L.circleMarker(placeOf(find), style)
       .bindTooltip(() => element("span", {}, titleOf(find)))
       .on("click", () => choose(index))

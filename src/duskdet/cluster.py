@@ -14,9 +14,10 @@ from duskdet.errors import DuskdetError, require
 from duskdet.inference.batch import Outcome, Task
 from duskdet.inference.detector import Detector
 from duskdet.inference.hot_spots import hot_spots_engine
+from duskdet.inference.hub import hub_detector
 from duskdet.inference.runtimes import open_engine
 from duskdet.machine import cores
-from duskdet.model_files import HOT_SPOTS, ModelFiles
+from duskdet.model_files import HOT_SPOTS, ModelFiles, is_hub_model
 from duskdet.settings import Precision, Runtime
 from duskdet.spec import ModelSpec
 from duskdet.types import PairFiles
@@ -53,6 +54,11 @@ class PackedModel:
     def unpack(self, folder: Path) -> Detector:
         if self.name == HOT_SPOTS and not self.contents:
             return Detector(replace(hot_spots_engine(), spec=self.spec))
+        if is_hub_model(self.name) and not self.contents:
+            # Each worker fetches it, or finds its folder on the shared file system.
+            detector = hub_detector(self.name, self.spec.classes, *self.requested)
+            detector.spec = self.spec
+            return detector
         for file_name, content in self.contents.items():
             (folder / file_name).write_bytes(content)
         model = ModelFiles(self.name, **{field: folder / file_name for field, file_name in self.file_names.items()})

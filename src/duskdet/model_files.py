@@ -14,6 +14,7 @@ from duskdet.spec import SPEC_KEY, ModelSpec
 BUNDLED = Path(__file__).parent / "bundled"
 HOT_SPOTS = "hot-spots"
 """The one bundled model that has no files."""
+HUB_PREFIX, HUB_CONFIG = "hub:", "config.json"
 WEIGHTS, ONNX, INT8, OPENVINO = "model.safetensors", "model.onnx", "model.int8.onnx", "model.xml"
 SETTINGS, METRICS, CHECKPOINT, REPORT = "settings.json", "metrics.json", "checkpoint.safetensors", "report.html"
 _MAX_HEADER_BYTES = 100 << 20
@@ -34,12 +35,23 @@ def bundled_names() -> list[str]:
     return sorted(path.parent.name for path in BUNDLED.glob(f"*/{WEIGHTS}"))
 
 
+def is_hub_model(model: str | Path) -> bool:
+    """Whether it is a transformers model, by name or as a folder. Its weights file may have the name of duskdet's."""
+    if os.fspath(model).startswith(HUB_PREFIX):
+        return True
+    config = Path(model, HUB_CONFIG)
+    return config.is_file() and b'"model_type"' in config.read_bytes()
+
+
 def locate(model: str | Path, presets: Collection[str] = ()) -> ModelFiles:
     """A bundled name means the bundled model, unless a folder of that name holds a model too.
 
     `presets` are other names that the user may have meant.
     """
     path, model = Path(model), os.fspath(model)
+    if is_hub_model(model):
+        cause = "is a transformers model, which can predict but not be trained or exported"
+        raise InputError(model, f"{cause}; `duskdet label` turns what it finds into data to train on")
     if model in bundled_names() and not any((path / name).is_file() for name in (WEIGHTS, ONNX, OPENVINO)):
         path = BUNDLED / model
     if path.is_dir():

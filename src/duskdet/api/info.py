@@ -6,7 +6,7 @@ from typing import Any
 
 from duskdet.api.load import load
 from duskdet.errors import require
-from duskdet.model_files import HOT_SPOTS, bundled_names, locate, spec_of_weights
+from duskdet.model_files import HOT_SPOTS, bundled_names, is_hub_model, locate, spec_of_weights
 from duskdet.models.families import family_of, preset_names, preset_spec
 from duskdet.spec import COST_SIDE, BoxType, ModelSpec
 from duskdet.types import Camera
@@ -63,7 +63,7 @@ def info(model: str | Path | None = None) -> Catalogue | ModelInfo:
         require("torch", "train", "Counting a preset's size")
         spec = preset_spec(str(model), tuple(f"class {index}" for index in range(PRESET_CLASSES)))
         return ModelInfo(name=spec.name, **cost(spec), architecture=spec.architecture.model_dump(mode="json"))
-    weights = None if model == HOT_SPOTS else locate(model, preset_names()).weights
+    weights = None if model == HOT_SPOTS or is_hub_model(model) else locate(model, preset_names()).weights
     spec = spec_of_weights(weights) if weights else load(model).spec
     return ModelInfo(**spec.model_dump(mode="json", exclude={"trained_on", "perceptual_hashes"}), **cost(spec))
 

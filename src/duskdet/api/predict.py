@@ -63,7 +63,7 @@ def predict(
     if draw and format != "yolo" and draw.resolve().is_relative_to(out.resolve()):
         raise UsageError(f"{draw}: the pictures need a folder of their own, as {out} is a file")
     with resuming.claim_outputs(out, writers.companions(out, format), draw):
-        detector = as_detector(model)
+        detector = as_detector(model, classes)
         spec = detector.spec
         task = Task(detector.threshold(min_score), draw, class_ids(spec.classes, classes))
         items, errors = sources.gather(spec, _path(visible), _path(infrared), _path(stacked), rig, encoding)
@@ -110,7 +110,7 @@ def stream(
 ) -> Iterator[tuple[str, Detections]]:
     """Each pair's id and detections, as they come. If files were unusable, raises after the last good one."""
     encoding = stated(bands, white_level, palette, polarity)
-    detector = as_detector(model)
+    detector = as_detector(model, classes)
     task = Task(detector.threshold(min_score), None, class_ids(detector.spec.classes, classes))
     items, errors = sources.gather(detector.spec, _path(visible), _path(infrared), _path(stacked), rig, encoding)
     items, _ = _with_poses(items, detector.spec, field_of_view)

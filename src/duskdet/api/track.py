@@ -10,6 +10,7 @@ from typing import TypedDict, Unpack
 from duskdet.api.load import DEFAULT_MODEL, Model, as_detector
 from duskdet.cameras.rigs import RigLike
 from duskdet.errors import UsageError
+from duskdet.inference.detector import Detector
 from duskdet.progress import counted
 from duskdet.tracking import settings
 from duskdet.tracking.events import Event
@@ -64,7 +65,7 @@ def track(
     """
     rig_settings = settings.gather(rigs, visible=visible, infrared=infrared, out=out, draw=draw, **options)
     _check_seconds(seconds)
-    detector = as_detector(model)
+    detector = _detector(model, rig_settings)
     outputs = Outputs(rig_settings, events, detector.spec.box_type == "points")
     with outputs.claimed(), closing(Session(rig_settings, detector)) as session:
         start = time.monotonic()
@@ -89,7 +90,7 @@ def track_stream(
     """Each frame, with its detections and their `track` ids."""
     rig_settings = settings.gather(None, visible=visible, infrared=infrared, **options)
     _check_seconds(seconds)
-    steps = _steps(Session(rig_settings, as_detector(model)), seconds)
+    steps = _steps(Session(rig_settings, _detector(model, rig_settings)), seconds)
     return ((step.pair, step.found) for step in steps if step.pair is not None)
 
 
@@ -105,8 +106,13 @@ def track_events(
     """Each event as it happens: the dictionaries that `track` writes to `events`. No file is written."""
     rig_settings = settings.gather(rigs, visible=visible, infrared=infrared, **options)
     _check_seconds(seconds)
-    steps = _steps(Session(rig_settings, as_detector(model)), seconds)
+    steps = _steps(Session(rig_settings, _detector(model, rig_settings)), seconds)
     return (event for step in steps for event in step.events)
+
+
+def _detector(model: Model, rig_settings: list[settings.RigSettings]) -> Detector:
+    """An open-vocabulary model is asked for the classes of all rigs."""
+    return as_detector(model, [name for rig in rig_settings for name in rig.classes or ()])
 
 
 def _check_seconds(seconds: float | None) -> None:

@@ -43,10 +43,10 @@ def predict(
         infrared: Likewise. Either camera may be left out.
         stacked: Images with the bands R, G, B and infrared.
         out: A .jsonl, .csv, .geojson, .gpkg, .shp, .kml or .json (COCO) file; with --format yolo, a folder.
-        model: A bundled model, run folder, weights file or export.
+        model: A bundled model, run folder, weights file or export; or a transformers detector, as hub:ID or a folder.
         rig: A rig file; or aligned, mirrored, upside-down or rotated, to skip registration.
         min_score: By default the threshold stored with the model.
-        classes: Keep only the classes of these names.
+        classes: Keep only the classes of these names. They are the prompt of an open-vocabulary model.
         pixel_scale: Network pixels per image pixel, in place of the model's own. Raise it for smaller objects.
         draw: A folder for pictures of the detections.
         format: By default from the name of the output.
@@ -61,7 +61,9 @@ def predict(
         device: By default CUDA if there is a GPU.
         suppression: In place of the model's own.
     """
-    detector = duskdet.load(model, runtime, precision, suppression, device=device, pixel_scale=pixel_scale)
+    detector = duskdet.load(
+        model, runtime, precision, suppression, device=device, pixel_scale=pixel_scale, classes=classes
+    )
     done = duskdet.predict(
         visible,
         infrared,

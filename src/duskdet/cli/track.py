@@ -84,7 +84,7 @@ def track(
         out=out,
         events=events,
         draw=draw,
-        model=duskdet.load(model, runtime, precision, device=device, pixel_scale=pixel_scale),
+        model=duskdet.load(model, runtime, precision, device=device, pixel_scale=pixel_scale, classes=classes),
         seconds=seconds,
         rig=rig,
         min_score=min_score,

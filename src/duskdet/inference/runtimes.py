@@ -50,13 +50,7 @@ def open_engine(
     device: Device = "auto",
 ) -> Engine:
     """By default the fastest that is installed: CUDA, else OpenVINO, else ONNX Runtime; in INT8 if that was checked."""
-    for name, value, choices in (
-        ("runtime", runtime, Runtime),
-        ("precision", precision, Precision),
-        ("device", device, Device),
-    ):
-        if value not in get_args(choices):
-            raise UsageError(f"there is no {name} '{value}'; choose from {', '.join(get_args(choices))}")
+    check_choices(runtime, precision, device)
     requested = runtime, precision
     if runtime == "auto":
         runtime = _fastest_runtime(model, precision, device)
@@ -81,6 +75,16 @@ def open_engine(
         return _first_call_alone(engine.start(concurrent))
 
     return replace(engine, name=model.name, start=start, model=model, requested=requested)
+
+
+def check_choices(runtime: Runtime, precision: Precision, device: Device) -> None:
+    for name, value, choices in (
+        ("runtime", runtime, Runtime),
+        ("precision", precision, Precision),
+        ("device", device, Device),
+    ):
+        if value not in get_args(choices):
+            raise UsageError(f"there is no {name} '{value}'; choose from {', '.join(get_args(choices))}")
 
 
 def _fastest_runtime(model: ModelFiles, precision: Precision, device: Device) -> Runtime:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from duskdet.api.evaluate import evaluate
     from duskdet.api.export import export
     from duskdet.api.info import info
+    from duskdet.api.label import label
     from duskdet.api.load import load
     from duskdet.api.pair_dataset import PairDataset
     from duskdet.api.predict import predict, stream
@@ -44,6 +45,7 @@ __all__ = [
     "evaluate",
     "export",
     "info",
+    "label",
     "load",
     "predict",
     "register",

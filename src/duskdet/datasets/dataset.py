@@ -4,8 +4,9 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,28 @@ class Dataset:
     """The validation and test pairs that look like a training pair."""
     description: Description = field(default_factory=Description)
     inferences: Sequence[Inference] = ()
+    model_labelled: frozenset[Path] = frozenset()
+    """The first file of each pair whose labels `label` took from a model."""
+
+    def is_model_labelled(self, record: Record) -> bool:
+        return record.files.path in self.model_labelled
+
+    @cached_property
+    def has_real_labels(self) -> bool:
+        return any(record.labels.required.any() and not self.is_model_labelled(record) for record in self.records)
+
+    def scorable(self, records: Sequence[Record]) -> list[Record]:
+        """A model's labels are scored on only where there are no others."""
+        return [record for record in records if not (self.is_model_labelled(record) and self.has_real_labels)]
+
+    def settings_to_keep(self) -> dict[str, Any]:
+        """What the description of another data set must state, to refer to these images and labels."""
+        settings = self.description.pixel_settings()
+        if self.labels_from:
+            settings["labels_from"] = self.labels_from
+        if self.box_type == "points":
+            settings["point_radius"] = self.point_radius
+        return settings
 
     def split(self, name: str) -> list[Record]:
         return [record for record in self.records if record.split == name]
@@ -115,7 +138,7 @@ def open_dataset(description: Description, cut_maps: bool = True) -> Dataset:
         records = splits.shuffled(records, description.held_out)
     leak_problems, leaked_ids = leaks.find_leaks(records)
     drawn_on = Counter(one.camera for one in labelled if one.camera)
-    return Dataset(
+    dataset = Dataset(
         root=description.path,
         classes=cleaner.classes.names,
         records=records,
@@ -128,7 +151,19 @@ def open_dataset(description: Description, cut_maps: bool = True) -> Dataset:
         leaked_ids=leaked_ids,
         description=description,
         inferences=list(dict.fromkeys(findings.inferences)),
+        model_labelled=frozenset(one.record.files.path for one in labelled if _is_model_labelled(one, description)),
     )
+    if dataset.model_labelled and not dataset.has_real_labels:
+        cause = "is all model-labelled, so a score on it says how well a model agrees with the one that labelled it"
+        dataset.problems.append(Problem("warning", str(description.path), cause))
+    return dataset
+
+
+def _is_model_labelled(one: Labelled, description: Description) -> bool:
+    """After a review, the labels that nobody decided on still have their scores."""
+    if any(claim.content.is_model_labelled for claim in one.claims):
+        return True
+    return description.pairs is not None and bool((one.record.labels.score[one.record.labels.required] < 1).any())
 
 
 def _open_folder(

@@ -76,6 +76,11 @@ class Description(Frozen):
     def encoding(self) -> Encoding:
         return encoding.stated(self.bands, self.white_level, self.palette, self.polarity)
 
+    def pixel_settings(self) -> dict[str, Any]:
+        """The keys that it states about the images' values."""
+        keys = {"bands", "white_level", "palette", "polarity"}
+        return self.model_dump(mode="json", include=keys, exclude_defaults=True)
+
 
 class _Loader(yaml.BaseLoader):
     """Keeps scalars as text, so that a class named `no` or `007` stays so, and refuses a key that is given twice."""

@@ -1,13 +1,26 @@
 """Pairs that a COCO file spells out, as duskdet's own tools write it, so that nothing about them is inferred."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from duskdet.cameras import names
 from duskdet.cameras.pairing import Paired
 from duskdet.datasets.formats.parsing import expecting, read_json
-from duskdet.types import PairFiles
+from duskdet.results.formats import coco
+from duskdet.types import PairFiles, Record
+
+
+def entry(image_id: int, record: Record) -> dict[str, Any]:
+    """A COCO image that states the pair's files, scale and alignment, so that it is read back exactly as it is."""
+    pair = record.files
+    paths = {"visible": pair.visible, "infrared": pair.infrared, "stacked": pair.stacked}
+    image = coco.image(image_id, str(pair.path.absolute()), record.size)
+    image["pair_id"] = pair.id
+    image["files"] = {role: str(path.absolute()) for role, path in paths.items() if path}
+    optional = {"split": record.split, "ground_m": record.ground_m, "rigs": [rig.tolist() for rig in pair.rigs]}
+    return image | {key: value for key, value in optional.items() if value}
 
 
 def read(path: Path, root: Path) -> Paired:

@@ -182,7 +182,7 @@ def _read(files: PairFiles) -> PairInfo:
         if not large and (fault := thermal.fault(pixels)):
             path = getattr(files, camera) or files.path
             note("warning", InputError(path, f"the {camera} image is {fault}, and counts as absent"))
-    info.thumbnail = "" if large else _thumbnail(pair).hex()
+    info.thumbnail = "" if large else thumbnail_of(pair).hex()
     return info
 
 
@@ -208,7 +208,7 @@ def _inferred(pair: Pair, bands: dict[str, Bands]) -> dict[str, str]:
     return found
 
 
-def _thumbnail(pair: Pair) -> bytes:
+def thumbnail_of(pair: Pair) -> bytes:
     step = max(1, min(pair.size) // 72)
     if pair.visible is not None:
         grey = cv2.cvtColor(np.ascontiguousarray(pair.visible[::step, ::step]), cv2.COLOR_RGB2GRAY)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from duskdet.datasets import splits
+from duskdet.datasets import leaks, splits
 from duskdet.datasets.dataset import Dataset
 from duskdet.datasets.protocols import benchmark
 from duskdet.errors import InputError
@@ -30,10 +30,27 @@ def divide(dataset: Dataset, protocol: ProtocolName | None = None) -> Division:
         raise InputError(dataset.root, "no training pair has a labelled object")
     if protocol:
         return _as_published(dataset, train, protocol)
-    if val := dataset.split("val"):
+    if val := dataset.scorable(dataset.split("val")):
         return Division(train, val, "val")
+    if dataset.model_labelled and dataset.has_real_labels:
+        return _beside_model_labels(dataset, train)
     train, val = splits.hold_out(train)
     return Division(train, val, HELD_OUT) if val else Division(train, train, "train")
+
+
+def _beside_model_labels(dataset: Dataset, train: list[Record]) -> Division:
+    """Only real labels are held out, and the model-labelled frames that look like those are not learnt."""
+    real, val = splits.hold_out(dataset.scorable(train))
+    if not val:
+        if any(record.labels.required.any() for record in real):
+            return Division(train, real, "train")
+        return Division(train, dataset.scorable(dataset.split("test")) or dataset.scorable(dataset.records), "test")
+    by_model = [record for record in train if dataset.is_model_labelled(record)]
+    leaked = {record for record, _ in leaks.lookalikes(by_model, val)}
+    # From a fixed camera every frame looks alike.
+    if 2 * len(leaked) <= len(by_model):
+        by_model = [record for record in by_model if record not in leaked]
+    return Division(real + by_model, val, HELD_OUT)
 
 
 def _as_published(dataset: Dataset, train: list[Record], protocol: ProtocolName) -> Division:

@@ -19,6 +19,8 @@ IGNORE = "duskdet:ignore"
 """In place of a class: a region in which nothing is learnt or scored."""
 BACKGROUND = "duskdet:background"
 """In place of a class: a region that is known to hold no object."""
+MODEL_LABELLED_KEY = "model_labelled"
+"""True in a COCO file's entry for an image whose labels are a model's."""
 DEFAULT_CLASS = "object"
 
 
@@ -58,6 +60,7 @@ class ImageLabels:
     """The part of a map that was labelled, as a shapely geometry in pixels."""
     is_complete: bool = False
     """Whether the file says that the whole of a map was labelled."""
+    is_model_labelled: bool = False
     anchor_is_assumed: bool = False
     """Whether the file leaves open if a box's x and y are its top-left corner, as was assumed, or its centre."""
     inferences: Sequence[Inference] = ()

@@ -7,7 +7,7 @@ from typing import Any
 from duskdet.cameras.names import SPLIT_WORDS
 from duskdet.datasets.folder import DataFolder
 from duskdet.datasets.formats import outlines
-from duskdet.datasets.formats.base import BACKGROUND, IGNORE, Format, ImageLabels, Label, LabelFile
+from duskdet.datasets.formats.base import BACKGROUND, IGNORE, MODEL_LABELLED_KEY, Format, ImageLabels, Label, LabelFile
 from duskdet.datasets.formats.parsing import expecting, is_true, read_json
 from duskdet.errors import InputError
 from duskdet.io.tables import numbers
@@ -83,7 +83,8 @@ def _image(image: Entry, labels: list[Label], path: Path) -> ImageLabels:
     has_size = image.get("width") and image.get("height")
     size = numbers([image["width"], image["height"]], path) if has_size else None
     split = SPLIT_WORDS.get(str(image.get("split")).lower())
-    return ImageLabels(labels, name.strip(), size, split, is_complete=is_true(image.get("fully_labelled")))
+    is_complete, by_model = is_true(image.get("fully_labelled")), is_true(image.get(MODEL_LABELLED_KEY))
+    return ImageLabels(labels, name.strip(), size, split, is_complete=is_complete, is_model_labelled=by_model)
 
 
 def _box_type(document: Entry, annotations: list[Entry], path: Path) -> str | None:

@@ -17,6 +17,7 @@ from duskdet.errors import InputError, UsageError
 from duskdet.evaluation.splits import scored_records
 from duskdet.inference.runtimes import Engine
 from duskdet.labelling.variety import varied
+from duskdet.ops import boxes
 from duskdet.spec import ModelSpec
 from duskdet.training.division import divide
 
@@ -205,6 +206,32 @@ def test_videos_are_paired_and_a_killed_run_carries_on(tmp_path, names):
         pair = read_pair(record.files)
         assert np.array_equal(pair.visible, visible) and np.array_equal(pair.infrared, infrared)
         assert record.labels.xyxy.tolist() == [PERSON, CAR, UNSURE]
+
+
+def test_a_pattern_chooses_between_two_lenses_and_the_screen_is_passed_over(tmp_path):
+    folder, (visible, infrared) = tmp_path / "footage", frame(0)
+    for mark, image in {"W": visible, "Z": frame(1)[0], "S": visible, "T": infrared}.items():
+        put_video(folder / f"DJI_0001_{mark}.mkv", [image] * 2)
+    with pytest.raises(InputError, match="choose with a pattern"):
+        duskdet.label(folder, model=teacher(), out=tmp_path / "data")
+    put(folder / "duskdet.yaml", 'visible: "*_W*"\ninfrared: "*_T*"\n')
+    assert duskdet.label(folder, model=teacher(), out=tmp_path / "data").model_labelled == 1
+    assert np.array_equal(read_pair(load(tmp_path / "data").records[0].files).visible, visible)
+
+
+def test_what_the_teachers_only_camera_does_not_see_is_not_learnt(tmp_path):
+    folder = footage(tmp_path / "footage", [0])
+    infrared = np.full(SIZE[::-1], 60, np.uint8) + noise(0, SIZE, colour=False) // 64
+    infrared[40:46, 60:66] = 250
+    put(folder / "infrared/000.png", infrared)
+    image = {"id": 1, "file_name": "visible/000.png", "rigs": [[[0.5, 0, 32], [0, 0.5, 24], [0, 0, 1]]]}
+    image["files"] = {"visible": "visible/000.png", "infrared": "infrared/000.png"}
+    put(folder / "pairs.json", json.dumps({"images": [image], "categories": [], "annotations": []}))
+    put(folder / "duskdet.yaml", "pairs: pairs.json\n")
+    duskdet.label(folder, model="hot-spots", out=tmp_path / "data")
+    ignored = load(tmp_path / "data").records[0].ignored_regions
+    assert boxes.area(ignored).sum() == 0.75 * SIZE[0] * SIZE[1]
+    assert not boxes.intersection(ignored, np.array([32, 24, 96, 72])).any()
 
 
 def test_a_large_map_is_labelled_in_its_own_pixels(tmp_path):

@@ -12,7 +12,7 @@ from duskdet.errors import InputError
 from duskdet.io import files
 from duskdet.labelling.videos import is_video
 from duskdet.spec import ModelSpec
-from duskdet.types import Problem, Record
+from duskdet.types import CAMERAS, Camera, Problem, Record
 
 _NO_LABEL_FILES, _EMPTY_LABEL_FILES = "holds no label files", "every label file is empty"
 _WARNINGS_SHOWN = 3
@@ -27,7 +27,8 @@ class Footage:
     labelled: list[Record] = field(default_factory=list)
     """The pairs with real labels. An empty label file is one, as long as some other holds an object."""
     unlabelled: list[Record] = field(default_factory=list)
-    videos: list[Path] = field(default_factory=list)
+    videos: dict[Path, Camera | None] = field(default_factory=dict)
+    """With the camera, where the description states it."""
     errors: list[str] = field(default_factory=list)
     """Of the images that cannot be used."""
 
@@ -47,10 +48,9 @@ class Footage:
 
 def open_footage(description: Description) -> Footage:
     """Stops if labels cannot be read, since a model's would take their place."""
-    paths = [] if description.pairs else files.walk(description.path)
-    videos = list(filter(is_video, paths))
-    names_its_images = description.pairs or description.visible or description.infrared or description.stacked
-    if not names_its_images and not any(map(files.is_image, paths)):
+    paths = _files(description)
+    videos = {path: camera for path, camera in paths.items() if is_video(path)}
+    if not (description.pairs or description.stacked or any(map(files.is_image, paths))):
         if not videos:
             raise InputError(description.path, "holds no images or videos")
         return Footage(description, videos=videos)
@@ -69,6 +69,16 @@ def open_footage(description: Description) -> Footage:
     taken = {record.files.path for record in labelled}
     unlabelled = [record for record in dataset.records if record.files.path not in taken]
     return Footage(description, dataset, labelled, unlabelled, videos, errors)
+
+
+def _files(description: Description) -> dict[Path, Camera | None]:
+    """Those that the description names for each camera, or else all of the folder."""
+    if description.pairs or description.stacked:
+        return {}
+    stated = {camera: source for camera in CAMERAS if (source := getattr(description, camera))}
+    if not stated or description.visible == description.infrared:
+        return dict.fromkeys(files.select(description.path / (description.visible or ""))[1])
+    return {path: camera for camera, source in stated.items() for path in files.select(description.path / source)[1]}
 
 
 def _check(dataset: Dataset) -> list[str]:

@@ -18,7 +18,8 @@ from duskdet.inference.journal import Journal
 from duskdet.inference.sources import Item
 from duskdet.labelling.footage import Footage
 from duskdet.ops import boxes
-from duskdet.types import Detections, Record
+from duskdet.reviewing import regions
+from duskdet.types import Array, Detections, Record, size_of
 
 _UNCERTAIN_SHARE = 0.5
 """A box that scores this share of the threshold or more may well be an object."""
@@ -63,7 +64,8 @@ class Teacher:
                 continue
             for result in batch.results([item], outcomes, errors):
                 found = Detections.concatenate([Detections.empty(), *result.parts])
-                labelled.append(replace(record, labels=self._as_labels(found, classes)))
+                labels = self._as_labels(found, classes)
+                labelled.append(replace(record, labels=labels, ignored_regions=self._unseen(record)))
         return labelled
 
     def _item(self, record: Record) -> Item:
@@ -77,6 +79,21 @@ class Teacher:
                 raise DuskdetError(errors[0])
             return items[0]
         return Item(files, files.path.name, record.size)
+
+    def _unseen(self, record: Record) -> Array:
+        """What only a camera sees that the model does not read. Objects there have no labels."""
+        cameras = self.detector.spec.cameras
+        if len(cameras) > 1 or not (record.files.rigs and record.files.visible and record.files.infrared):
+            return np.zeros((0, 4), np.float32)
+        pair = pairs.read_pair(record.files)
+        if pair.infrared is None or pair.infrared_to_visible is None:
+            return np.zeros((0, 4), np.float32)
+        visible_view = np.array([[0, 0, *pair.size]], np.float32)
+        corners = boxes.corners_of_xyxy(np.array([[0, 0, *size_of(pair.infrared)]], np.float32))
+        infrared_view = boxes.envelope(boxes.project(corners, pair.infrared_to_visible))
+        if cameras == ("infrared",):
+            return regions.without(visible_view, infrared_view)
+        return regions.without(infrared_view, visible_view)
 
     def _as_labels(self, found: Detections, classes: tuple[str, ...]) -> Detections:
         """An uncertain box is marked as ignored, so that it is learnt neither as an object nor as background."""

@@ -1,7 +1,7 @@
 """Frames of videos: a thumbnail of each candidate first, and then the chosen ones as image files."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -51,14 +51,17 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
-def pair_videos(paths: Sequence[Path], description: Description, errors: list[str]) -> list[Recording]:
-    """By their names and folders, as images are. Why any cannot be opened is added to `errors`."""
+def pair_videos(paths: Mapping[Path, Camera | None], description: Description, errors: list[str]) -> list[Recording]:
+    """By their names and folders, as images are. Why any cannot be used is added to `errors`."""
     named = [_named(path, description.path) for path in paths]
     paired = pairing.Paired()
     by_camera: dict[Camera, list[pairing.Named]] = {"visible": [], "infrared": []}
     for video in named:
+        named_camera = paths[video.path] or video.marked or video.place.camera
+        if video.mark and not named_camera:
+            continue  # A recording of the pilot's screen.
         try:
-            by_camera[video.marked or video.place.camera or _camera_by_pixels(video.path)].append(video)
+            by_camera[named_camera or _camera_by_pixels(video.path)].append(video)
         except InputError as error:
             errors.append(str(error))
     if all(by_camera.values()):
@@ -68,8 +71,7 @@ def pair_videos(paths: Sequence[Path], description: Description, errors: list[st
             for video in videos:
                 paired.add(video.path.stem, **{camera: video})
         paired = paired.finished()
-    for problem in paired.problems:
-        raise InputError(problem.file, problem.message)
+    errors += map(str, paired.problems)
     rig = description.rig if description.rig in (None, *NAMED) else description.path / str(description.rig)
     stated = description.model_dump(include={"white_level", "palette", "polarity"})
     recordings = []

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from duskdet.errors import InputError, explain
 from duskdet.types import CAMERAS, Camera
@@ -112,6 +112,12 @@ class ModelSpec(Versioned):
     cameras: Annotated[tuple[Camera, ...], Field(min_length=1)] = CAMERAS
     pixel_scale: Annotated[float, Field(gt=0, le=8)] = 1.0
     """Network pixels per image pixel."""
+    frame_sides: tuple[PositiveInt, PositiveInt, PositiveInt] | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
+    """Of the smallest, the median and the largest frame of the training data: the root of its number of pixels."""
+    fixed_scale: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Keep `pixel_scale` for frames of any size."""
     fit: Annotated[int, Field(ge=32, le=4096)] | None = None
     """If set, the longer side is scaled to this in place of `pixel_scale`, as the papers do."""
     fill: Annotated[int, Field(ge=0, le=255)] = 0
@@ -133,10 +139,19 @@ class ModelSpec(Versioned):
     perceptual_hashes: str = Field(default="", alias="looks", repr=False)
     """Likewise, perceptual hashes of a sample of them, which know an image again in another file format."""
 
+    @property
+    def chooses_scale(self) -> bool:
+        """Whether frames of an unfamiliar size are tried at several scales.
+
+        Not by a model of maps, whose size says nothing of their resolution, nor by one of points, which have no size.
+        """
+        of_maps = self.ground_m is not None and self.thermal.keep_8bit
+        return not (self.fixed_scale or self.fit or of_maps or self.box_type == "points")
+
     def at_scale(self, pixel_scale: float) -> Self:
         """With this scale for every image, whatever its size or ground resolution."""
         # A point's radius is stated in image pixels, and must keep its size in those of the network.
-        scaled = self.replace(pixel_scale=pixel_scale, fit=None, ground_m=None)
+        scaled = self.replace(pixel_scale=pixel_scale, fixed_scale=True, fit=None, ground_m=None)
         return scaled.replace(point_radius=self.point_radius * self.pixel_scale / pixel_scale)
 
     def without_image_hashes(self) -> Self:

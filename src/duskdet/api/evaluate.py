@@ -62,7 +62,8 @@ def evaluate(
 
     if detector and spec:
         _check_cameras(spec, validation)
-        assessment = assess(spec, validation, validation.detect(detector), split, in_depth, detector)
+        validation, notes = validation.with_zooms(detector, spec)
+        assessment = assess(spec, validation, validation.detect(detector), split, in_depth, detector, notes)
         source = {"model": detector.engine.name}
     else:
         assert detections is not None

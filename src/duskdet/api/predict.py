@@ -76,6 +76,7 @@ def predict(
             photos.warn_of_unplaced()
         if format == "yolo":
             yolo.check_names(item.file_name for item in items)
+        items = sources.with_zooms(items, detector)
         with resuming.open_journal(out, task, detector) as journal:
             units = [unit for item in items for unit in item.units()]
             keys = dict(zip(units, resuming.complete(journal, units, task, detector, _runner(cluster)), strict=True))
@@ -114,6 +115,7 @@ def stream(
     task = Task(detector.threshold(min_score), None, class_ids(detector.spec.classes, classes))
     items, errors = sources.gather(detector.spec, _path(visible), _path(infrared), _path(stacked), rig, encoding)
     items, _ = _with_poses(items, detector.spec, field_of_view)
+    items = sources.with_zooms(items, detector)
     outcomes = batch.announced(batch.run_here(task, detector, [unit for item in items for unit in item.units()]))
     for result in batch.results(items, (outcome for _, outcome in outcomes), errors):
         yield result.id, Detections.concatenate(list(result.parts))

@@ -78,7 +78,7 @@ def read_pair(files: PairFiles, notice: Notice | None = None) -> Pair:
     else:
         pair = as_pair(files.visible, files.infrared, files.stacked, files.id, notice, files.encoding)
         pair = with_rig(pair, files.rigs)
-    return replace(pair, ground_m=files.ground_m) if files.ground_m else pair
+    return replace(pair, ground_m=files.ground_m or pair.ground_m, zoom=files.zoom)
 
 
 def with_rig(pair: Pair, rigs: tuple[Array, ...]) -> Pair:

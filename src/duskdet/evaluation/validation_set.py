@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from duskdet.cameras.pairs import read_pair
 from duskdet.datasets.dataset import Dataset
 from duskdet.evaluation.classes import ClassMatch, match_classes
 from duskdet.evaluation.scores import Scored
 from duskdet.inference.detector import Detector
+from duskdet.inference.scale import for_files
+from duskdet.inference.zooms import side_range
 from duskdet.machine import ordered_map
 from duskdet.ops import boxes
 from duskdet.ops.preprocess import Canvas, prepare
@@ -29,6 +32,17 @@ class ValidationSet:
 
     def sample(self, count: int) -> "ValidationSet":
         return replace(self, records=evenly_spaced(self.records, count))
+
+    def with_zooms(self, detector: Detector, spec: ModelSpec) -> tuple["ValidationSet", list[str]]:
+        """At the scale that `predict` would choose, and a note that says which. `spec` has the image hashes."""
+        trained_on = set(spec.trained_on.split())
+        if spec.frame_sides is None and any(record.digest in trained_on for record in self.dataset.records):
+            spec = spec.replace(frame_sides=side_range(record.size for record in self.dataset.records))
+        frames = [record for record in self.records if not record.ground_m]
+        search = partial(detector.infer, concurrent=True)
+        zoomed, notes = for_files([one.files for one in frames], [one.size for one in frames], spec, search)
+        changed = {one: replace(one, files=files) for one, files in zip(frames, zoomed, strict=True) if files.zoom != 1}
+        return replace(self, records=[changed.get(record, record) for record in self.records]), notes
 
     def canvas(self, record: Record, spec: ModelSpec) -> Canvas:
         canvas = prepare(read_pair(record.files), spec)

@@ -15,6 +15,7 @@ from duskdet.cameras.rigs import RigLike
 from duskdet.errors import InputError, UsageError
 from duskdet.inference.infer import infer
 from duskdet.inference.runtimes import Engine
+from duskdet.inference.scale import ScaleMemory
 from duskdet.io.images import ImageLike
 from duskdet.ops.preprocess import Canvas, prepare
 from duskdet.results import drawing
@@ -35,6 +36,7 @@ class Detector:
         self.runtime, self.precision = engine.runtime, engine.precision
         self._backends: dict[bool, Backend] = {}
         self._setups = SetupMemory()
+        self._scales = ScaleMemory()
         self._warned: set[str] = set()
         self._lock = threading.Lock()
 
@@ -65,7 +67,7 @@ class Detector:
             if not ground_m > 0:
                 raise UsageError(f"ground_m must be above 0, not {ground_m}")
             pair = replace(pair, ground_m=ground_m)
-        canvas = prepare(pair, self.spec)
+        canvas = prepare(self._scales.zoomed(pair, self.spec, self.infer), self.spec)
         for camera, fault in canvas.faults:
             log.warning("the %s image is %s, and is treated as absent", camera, fault)
         return self.infer(canvas, min_score)

@@ -4,13 +4,16 @@ import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from duskdet.cameras import pairing, pairs, resolver
 from duskdet.cameras.rigs import RigLike
 from duskdet.errors import InputError
+from duskdet.inference.detector import Detector
 from duskdet.inference.infer import tile_shape
+from duskdet.inference.scale import for_files
 from duskdet.io import images
 from duskdet.ops import tiling
 from duskdet.ops.preprocess import PYRAMID_STEP, scale_for
@@ -32,6 +35,7 @@ class Item:
     file_name: str
     """Relative to the folder that the user gave."""
     size: Size | None = None
+    """If it has been read."""
     georeference: "Georeference | None" = None
     """Its place on the earth."""
     local_grid: "Georeference | None" = None
@@ -70,10 +74,21 @@ def gather(
         try:
             if isinstance(placed := resolved[files], InputError):
                 raise placed
-            items.append(_on_its_map(Item(placed, _name_below(roots, files.path)), spec))
+            items.append(_on_its_map(Item(placed, _name_below(roots, files.path), sized[files].get("visible")), spec))
         except InputError as error:
             errors.append(str(error))
     return items, errors
+
+
+def with_zooms(items: Sequence[Item], detector: Detector) -> list[Item]:
+    """The items with the scale at which to search them. Maps keep theirs."""
+    frames = [item for item in items if not (item.tiles or item.georeference or item.local_grid)]
+    search = partial(detector.infer, concurrent=len(items) > 1)
+    zoomed, notes = for_files([item.files for item in frames], [item.size for item in frames], detector.spec, search)
+    for note in notes:
+        log.info("%s", note)
+    changed = {item: replace(item, files=files) for item, files in zip(frames, zoomed, strict=True) if files.zoom != 1}
+    return [changed.get(item, item) for item in items]
 
 
 def _name_below(roots: Sequence[Path], path: Path) -> str:

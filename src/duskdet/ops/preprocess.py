@@ -133,7 +133,8 @@ def prepare(pair: Pair, spec: ModelSpec, zoom: float = 1) -> Canvas:
         images["infrared"] = _infrared_bytes(images["infrared"], pair, spec.thermal)
 
     covered = extent[2] - extent[0], extent[3] - extent[1]
-    size = _canvas_size(covered, zoom * scale_for(spec, covered, pair.ground_m), 1 if spec.fit else pair.pixel_aspect)
+    scale = zoom * pair.zoom * scale_for(spec, covered, pair.ground_m)
+    size = _canvas_size(covered, scale, 1 if spec.fit else pair.pixel_aspect)
     if rig is None:
         placed = {camera: resize(pixels, size) for camera, pixels in images.items()}
     else:

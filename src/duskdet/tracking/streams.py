@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from duskdet.cameras import rigs
 from duskdet.errors import DuskdetError
 from duskdet.inference.classes import class_ids
 from duskdet.inference.detector import Detector
+from duskdet.inference.scale import ScaleMemory
 from duskdet.machine import ordered_map
 from duskdet.ops.preprocess import prepare
 from duskdet.tracking import addresses
@@ -68,19 +70,20 @@ class RigTracker:
         self._tracker, self._motion = Tracker(self._threshold), CameraMotion()
         self._finder, self._gaps = EventFinder(settings.lines, settings.zones), GapReporter(settings.name)
         self._stand_in = _StandIn(settings)
+        self._scales = ScaleMemory()
         self._size: Size | None = None
         self._countable = False
 
     def warm_up(self, pair: Pair) -> None:
-        self._search((pair, None), self._shares_model)
+        self._search((self._zoomed(pair, self._shares_model), None), self._shares_model)
         solver()
 
     def steps(self, sources: Sources, origin_s: float, seconds: float | None) -> Iterator[Step]:
         """A live source is asked for a frame only when the last is done; a recorded one runs several at once."""
         errors: list[Exception] = []
         pairs = _until(sources.pairs(origin_s), seconds, errors)
-        watched = ((self._stand_in.complete(pair), frozen) for pair, frozen in pairs)
         concurrent = self._shares_model or not sources.live
+        watched = ((self._zoomed(self._stand_in.complete(pair), concurrent), frozen) for pair, frozen in pairs)
         each = map if sources.live else ordered_map
         number, time_s = 0, 0.0
         for searched in each(lambda item: self._search(item, concurrent), watched):
@@ -92,6 +95,12 @@ class RigTracker:
         yield self._labelled(Step(self.settings, gone), sources.live, time_s)
         if errors:
             raise errors[0]
+
+    def _zoomed(self, pair: Pair, concurrent: bool) -> Pair:
+        """Called in the order of the frames, so that the choice does not depend on the threads."""
+        if pair.visible is None and pair.infrared is None:
+            return pair
+        return self._scales.zoomed(pair, self._detector.spec, partial(self._detector.infer, concurrent=concurrent))
 
     def _search(self, watched: Watched, concurrent: bool) -> _Searched:
         pair, frozen = watched

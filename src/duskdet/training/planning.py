@@ -13,6 +13,7 @@ from duskdet.datasets.dataset import Dataset, cameras_of, fingerprint
 from duskdet.datasets.description import Description
 from duskdet.datasets.protocols import benchmark
 from duskdet.errors import InputError, UsageError
+from duskdet.inference.zooms import side_range
 from duskdet.model_files import BUNDLED, locate, spec_of_weights, weights_of, with_image_hashes
 from duskdet.models.families import family_of, preset_names, preset_spec, with_options
 from duskdet.models.family import Crops, PublishedRecipe
@@ -121,6 +122,8 @@ def _with_task(
         box_type=_box_type(spec, dataset, settings),
         cameras=_cameras(spec, dataset, train, settings),
         fit=_image_size(settings, published),
+        frame_sides=side_range(record.size for record in dataset.records),
+        fixed_scale=False,
         fill=published.fill if published else 0,
         ground_m=round(float(np.median(ground)), 4) if ground else None,
         point_radius=dataset.point_radius,

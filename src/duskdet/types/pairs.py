@@ -52,6 +52,8 @@ class Pair:
     """A pixel's height on the ground over its width. It is 2 at 60 degrees north on a map in degrees."""
     is_window: bool = False
     """Whether it is a part of a map."""
+    zoom: float = 1
+    """A factor on the model's scale, chosen for frames of another size than it was trained on."""
 
     @property
     def size(self) -> Size:
@@ -76,6 +78,8 @@ class PairFiles:
     encoding: Encoding = INFERRED
     ground_m: float | None = None
     """Metres of ground per pixel, from a caller that knows it. A map knows its own."""
+    zoom: float = 1
+    """As that of `Pair`."""
 
     @property
     def paths(self) -> list[Path]:

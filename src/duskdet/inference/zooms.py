@@ -1,0 +1,134 @@
+"""Which zooms are worth trying on a frame, and which of them the detections speak for."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from duskdet.spec import ModelSpec
+from duskdet.types import Array, Detections, Size
+
+_TOLERANCE = 1.3
+"""A model copes with frames whose side is within this factor of those that it was trained on."""
+_MAX_ENLARGEMENT, _MAX_REDUCTION = 6.5, 13
+"""Beyond these an image is a cutting or a mosaic, not a camera's frame. 13 times 640x480 is 52 megapixels."""
+_MAX_INFRARED_ENLARGEMENT = 3
+_INFRARED_DECIDES_FROM = 3.5
+"""Visible pixels along one infrared pixel."""
+_USUAL_SIDES = (320, 720)
+"""Taken for the training frames of a model that does not record them."""
+_BLIND_ZOOMS = (1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2)
+_MIN_BLIND_SIDE, _MAX_BLIND_SIDE = 400, 7200
+
+_KEPT_PER_HALVING, _MIN_KEPT = 0.68, 0.45
+"""The share of a finer zoom's evidence that a zoom must keep. Halving the right zoom keeps about 0.5, and halving
+one that is twice too fine keeps about 0.95."""
+_FAVOUR_ENLARGING, _FAVOUR_OWN, _HEAD_START_OWN = 1.25, 1.12, 0.25
+
+
+def side_of(size: Size) -> float:
+    """Of a square with as many pixels."""
+    return math.sqrt(size[0] * size[1])
+
+
+def side_range(sizes: Iterable[Size]) -> tuple[int, int, int]:
+    """For `ModelSpec.frame_sides`."""
+    sides = sorted(round(side_of(size)) for size in sizes)
+    return sides[0], sides[len(sides) // 2], sides[-1]
+
+
+def is_familiar(size: Size, spec: ModelSpec) -> bool:
+    """Whether the model was trained on frames of about this size."""
+    if spec.frame_sides is None:
+        return False
+    smallest, _, largest = spec.frame_sides
+    return smallest / _TOLERANCE <= side_of(size) <= largest * _TOLERANCE
+
+
+def strength(found: Detections, spec: ModelSpec) -> Array:
+    """How much each detection counts as evidence: 0 at the model's threshold, and 1 at a score of 1."""
+    return (np.maximum(found.score - spec.min_score, 0) / max(1 - spec.min_score, 0.01)) ** 2
+
+
+@dataclass(frozen=True)
+class Frame:
+    """All that decides which zooms are tried."""
+
+    size: Size
+    infrared_size: Size | None = None
+    """If there are both cameras."""
+    infrared_pixel: float = 1
+    """The side of an infrared pixel, in visible ones."""
+
+    @classmethod
+    def of(cls, size: Size, infrared_size: Size | None, infrared_to_visible: Array | None) -> Self:
+        if infrared_size is None:
+            return cls(size)
+        pixel = side_of(size) / side_of(infrared_size)
+        if infrared_to_visible is not None:
+            measured = math.sqrt(abs(np.linalg.det(infrared_to_visible[:2, :2] / infrared_to_visible[2, 2])))
+            # In steps, so that the registrations of one rig give one frame.
+            pixel *= 2 ** (round(4 * math.log2(max(measured / pixel, 1e-3))) / 4)
+        return cls(size, infrared_size, pixel)
+
+
+@dataclass(frozen=True)
+class Zooms:
+    values: tuple[float, ...] = (1.0,)
+    """From coarse to fine."""
+    blind: bool = False
+    """The size of the model's training frames is unknown, so it takes more to move it from its own scale."""
+
+    @property
+    def rounded(self) -> tuple[int, ...]:
+        """Equal for frames of similar sizes."""
+        return tuple(round(2 * math.log2(zoom)) for zoom in self.values)
+
+    def best(self, evidence: Array) -> int:
+        """The index of the coarsest zoom that keeps enough. Without evidence the finest, which misses least."""
+        zooms, evidence = np.array(self.values), evidence.astype(float)
+        if self.blind:
+            own = self.values.index(1)
+            evidence[own] = evidence[own] * _FAVOUR_OWN + _HEAD_START_OWN
+        else:
+            evidence[zooms > 1] *= _FAVOUR_ENLARGING
+        for index, zoom in enumerate(zooms):
+            shares = np.maximum(_KEPT_PER_HALVING ** np.log2(zooms[index:] / zoom), _MIN_KEPT)
+            if evidence[index] > 0 and (evidence[index] >= shares * evidence[index:]).all():
+                return index
+        return len(zooms) - 1
+
+
+def zooms_for(frame: Frame, spec: ModelSpec) -> Zooms:
+    """From the zoom at which the frame is as large as a training frame to that at which its pixels are."""
+    if spec.frame_sides is None:
+        return _blind_zooms(side_of(frame.size))
+    usual_side = spec.frame_sides[1]
+    same_view, same_pixels = usual_side / side_of(frame.size), 1.0
+    if frame.infrared_size and "infrared" in spec.cameras:
+        infrared_view = usual_side / (side_of(frame.infrared_size) * frame.infrared_pixel)
+        infrared_alone = "visible" not in spec.cameras
+        infrared_decides = infrared_alone or frame.infrared_pixel >= _INFRARED_DECIDES_FROM
+        if infrared_decides and is_familiar(frame.infrared_size, spec):
+            return Zooms((1 / frame.infrared_pixel,))
+        if infrared_alone:
+            same_view, same_pixels = infrared_view, 1 / frame.infrared_pixel
+        elif same_view < 1:
+            same_pixels = min(1, max(same_view, _MAX_INFRARED_ENLARGEMENT / frame.infrared_pixel))
+    if not 1 / _MAX_REDUCTION <= same_view / same_pixels <= _MAX_ENLARGEMENT:
+        return Zooms((same_pixels,))
+    coarsest, finest = sorted((same_view, same_pixels))
+    steps = math.ceil(math.log2(finest / coarsest) - 0.2)
+    return Zooms(tuple(np.geomspace(coarsest, finest, steps + 1).tolist()))
+
+
+def _blind_zooms(side: float) -> Zooms:
+    smallest, largest = _USUAL_SIDES
+    if smallest / _MAX_ENLARGEMENT <= side < smallest:
+        return Zooms((1.0, 2.0), blind=True)
+    if not largest < side <= _MAX_BLIND_SIDE:
+        return Zooms()
+    coarser = [zoom for zoom in _BLIND_ZOOMS if zoom * side >= _MIN_BLIND_SIDE] or [1 / 2]
+    return Zooms((*coarser, 1.0), blind=True)

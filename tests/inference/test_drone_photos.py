@@ -88,3 +88,10 @@ def test_the_height_sets_the_scale_of_a_model_that_knows_its_ground_resolution(d
     detector.spec, detector.shown = detector.spec.replace(ground_m=HEIGHT_M / FOCAL_PX), []
     duskdet.predict(tmp_path / "card", model=detector, out=tmp_path / "a.jsonl")
     assert sorted(detector.shown) == pytest.approx([320, 640, 4 * 320], rel=0.03)
+
+
+@pytest.mark.parametrize(("pitch", "height", "sentences"), [(-90, 50, 1), (0, 2, 0)])
+def test_street_names_the_better_model_for_photos_from_the_air(pitch, height, sentences, tmp_path, caplog):
+    photo = put_photo(tmp_path / "a.jpg", pitch=pitch, height=height, lens=False)
+    duskdet.predict(photo, out=tmp_path / "found.jsonl")
+    assert caplog.text.count("`--model aerial`") == sentences

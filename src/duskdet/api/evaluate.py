@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
+from duskdet.api.advice import Adviser
 from duskdet.api.data import described, open_checked
 from duskdet.api.load import Model, as_detector
 from duskdet.datasets.dataset import cameras_of
@@ -14,12 +15,13 @@ from duskdet.evaluation.external import DetectionsLike, read_external
 from duskdet.evaluation.result import Evaluation
 from duskdet.evaluation.splits import scored_records
 from duskdet.evaluation.validation_set import ValidationSet
+from duskdet.inference.detector import Detector
 from duskdet.inference.infer import padded
 from duskdet.io import files
 from duskdet.model_files import WEIGHTS, spec_of_weights, with_image_hashes
 from duskdet.settings import ProtocolName, Rule
 from duskdet.spec import ModelSpec
-from duskdet.types import CAMERAS, Array, Camera
+from duskdet.types import CAMERAS, Array, Camera, Detections
 
 if TYPE_CHECKING:
     from duskdet.models.network import Network
@@ -63,7 +65,9 @@ def evaluate(
     if detector and spec:
         _check_cameras(spec, validation)
         validation, notes = validation.with_zooms(detector, spec)
-        assessment = assess(spec, validation, validation.detect(detector), split, in_depth, detector, notes)
+        found = validation.detect(detector)
+        notes += _advice(detector, validation, found)
+        assessment = assess(spec, validation, found, split, in_depth, detector, notes)
         source = {"model": detector.engine.name}
     else:
         assert detections is not None
@@ -85,6 +89,13 @@ def evaluate(
         network = _network_beside(detector.engine.file, assessment.spec) if detector else None
         write_report(Path(report), assessment, pages.command("evaluate", data, **source, **options), network)
     return assessment.metrics
+
+
+def _advice(detector: Detector, validation: ValidationSet, found: list[Detections]) -> list[str]:
+    adviser = Adviser(detector)
+    for part, record in zip(found, validation.records, strict=True):
+        adviser.see(part, record.size)
+    return adviser.advice([record.files for record in validation.records if not record.files.window])
 
 
 def _check_cameras(spec: ModelSpec, validation: ValidationSet) -> None:

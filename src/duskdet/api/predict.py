@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from duskdet.api.advice import Adviser
 from duskdet.api.load import DEFAULT_MODEL, Model, as_detector
 from duskdet.cameras.encoding import stated
 from duskdet.cameras.rigs import RigLike
@@ -77,11 +78,12 @@ def predict(
         if format == "yolo":
             yolo.check_names(item.file_name for item in items)
         items = sources.with_zooms(items, detector)
+        adviser = Adviser(detector)
         with resuming.open_journal(out, task, detector) as journal:
             units = [unit for item in items for unit in item.units()]
             keys = dict(zip(units, resuming.complete(journal, units, task, detector, _runner(cluster)), strict=True))
             outcomes = (Outcome.from_bytes(journal.get(key), spec.classes) for key in keys.values())
-            results = map(photos.place, batch.results(items, outcomes, errors))
+            results = map(photos.place, batch.results(items, adviser.watch(outcomes), errors))
             written = sum(bool(item.tiles) or keys[item.files] in journal.done for item in items)
             if written:
                 writers.write(out, format, results, spec, layer)
@@ -91,6 +93,7 @@ def predict(
         raise DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
     for error in errors:
         log.error("%s", error)
+    _advise(adviser, items)
     return Prediction(out=out, pairs=written, errors=errors)
 
 
@@ -117,10 +120,17 @@ def stream(
     items, _ = _with_poses(items, detector.spec, field_of_view)
     items = sources.with_zooms(items, detector)
     outcomes = batch.announced(batch.run_here(task, detector, [unit for item in items for unit in item.units()]))
-    for result in batch.results(items, (outcome for _, outcome in outcomes), errors):
+    adviser = Adviser(detector)
+    for result in batch.results(items, adviser.watch(outcome for _, outcome in outcomes), errors):
         yield result.id, Detections.concatenate(list(result.parts))
+    _advise(adviser, items)
     if errors:
         raise DuskdetError("\n".join(errors))
+
+
+def _advise(adviser: Adviser, items: Sequence[Item]) -> None:
+    for sentence in adviser.advice([item.files for item in items if not item.tiles]):
+        log.warning("%s", sentence)
 
 
 def _path(source: Source) -> Path | None:

@@ -121,7 +121,13 @@ def zooms_for(frame: Frame, spec: ModelSpec) -> Zooms:
         return Zooms((same_pixels,))
     coarsest, finest = sorted((same_view, same_pixels))
     steps = math.ceil(math.log2(finest / coarsest) - 0.2)
-    return Zooms(tuple(np.geomspace(coarsest, finest, steps + 1).tolist()))
+    return Zooms(tuple(map(_simplified, np.geomspace(coarsest, finest, steps + 1).tolist())))
+
+
+def _simplified(zoom: float) -> float:
+    """A whole factor, if one is near: resampling by it is faster and sharper."""
+    whole = round(zoom) if zoom > 1 else 1 / round(1 / zoom)
+    return float(whole) if abs(whole / zoom - 1) < 0.05 else zoom
 
 
 def _blind_zooms(side: float) -> Zooms:

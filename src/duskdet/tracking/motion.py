@@ -30,6 +30,9 @@ class Thumbnail:
         small = resize(canvas.pixels, scaled_size(size, min(1, longest / max(size))))
         return cls((cv2.extractChannel(small, 1), cv2.extractChannel(small, 3)), canvas.extent)
 
+    def lines_up_with(self, other: "Thumbnail") -> bool:
+        return self.extent == other.extent and self.planes[0].shape == other.planes[0].shape
+
     @property
     def from_picture(self) -> Array:
         """3x3, from the pair's pixels to the thumbnail's, whose centres have whole coordinates."""
@@ -49,7 +52,7 @@ class CameraMotion:
     def update(self, current: Thumbnail, found: Detections) -> Array | None:
         """The 2x3 shift, turn and zoom from the last frame's pixels to this one's. None if the camera stands still."""
         previous, self._previous = self._previous, (current, found)
-        if previous is None or previous[0].extent != current.extent:
+        if previous is None or not previous[0].lines_up_with(current):
             self._motion = None
         else:
             self._measure(*previous, current)

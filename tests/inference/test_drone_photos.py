@@ -36,7 +36,7 @@ def put_photo(path, yaw=0, pitch=-90, height=HEIGHT_M, lens=True, position=True)
 def detector(monkeypatch):
     """Finds one object, 100 pixels above the picture's centre, and notes the size of what it is shown."""
     loaded = duskdet.load("street", "onnxruntime")
-    loaded.spec, loaded.shown = loaded.spec.replace(pixel_scale=1), []
+    loaded.spec, loaded.shown = loaded.spec.replace(pixel_scale=1, fixed_scale=True), []
 
     def infer(canvas, *_):
         loaded.shown.append(canvas.pixels.shape[1])

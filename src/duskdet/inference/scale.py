@@ -35,7 +35,7 @@ _MAX_SEPARATE_SIZES = 8
 """Files of more sizes than this are a collection of pictures, in which similar sizes are judged together."""
 _MAX_NAMED_SIZES = 3
 
-_REMEMBERED_TRIALS, _REMEMBERED_SIZES = 16, 16
+_REMEMBERED_TRIALS, _REMEMBERED_SIZES = 32, 16
 _SETTLED_EVIDENCE = 4
 _MAX_WAIT_UNSETTLED, _MAX_WAIT = 8, 64
 """Frames of a sequence between two trials."""
@@ -157,7 +157,8 @@ class _Sequence:
         settled = total.max() >= _SETTLED_EVIDENCE or len(self.trials) == _REMEMBERED_TRIALS
         if has_evidence or self.best is None:
             self.best = self._favouring_the_present(total) if settled else self.zooms.best(total)
-        if has_evidence and (not settled or self._favouring_the_present(evidence) != self.best):
+        if_all_were_so = self._favouring_the_present(evidence * len(self.trials))
+        if has_evidence and (not settled or if_all_were_so != self.best):
             self.wait = 1
         else:
             self.wait = min(2 * self.wait, _MAX_WAIT if settled else _MAX_WAIT_UNSETTLED)

@@ -25,7 +25,10 @@ _MIN_BLIND_SIDE, _MAX_BLIND_SIDE = 400, 7200
 _KEPT_PER_HALVING, _MIN_KEPT = 0.68, 0.45
 """The share of a finer zoom's evidence that a zoom must keep. Halving the right zoom keeps about 0.5, and halving
 one that is twice too fine keeps about 0.95."""
-_FAVOUR_ENLARGING, _FAVOUR_OWN, _HEAD_START_OWN = 1.25, 1.12, 0.25
+_FAVOUR_ENLARGING, _FAVOUR_OWN = 1.25, 1.12
+"""Factors on the evidence of a zoom above 1, and on that of the own scale of a model that is `blind`."""
+_HEAD_START_SAME_VIEW, _HEAD_START_OWN = 0.2, 1.0
+"""Evidence that is granted beforehand, and decides where there is little. A usual detection gives 0.13."""
 
 
 def side_of(size: Size) -> float:
@@ -94,6 +97,9 @@ class Zooms:
             evidence[own] = evidence[own] * _FAVOUR_OWN + _HEAD_START_OWN
         else:
             evidence[zooms > 1] *= _FAVOUR_ENLARGING
+            # Only as far as something was found there, so that a few small objects are not outvoted.
+            same_view = -1 if zooms[-1] > 1 else 0
+            evidence[same_view] += min(evidence[same_view], _HEAD_START_SAME_VIEW)
         for index, zoom in enumerate(zooms):
             shares = np.maximum(_KEPT_PER_HALVING ** np.log2(zooms[index:] / zoom), _MIN_KEPT)
             if evidence[index] > 0 and (evidence[index] >= shares * evidence[index:]).all():

@@ -70,7 +70,7 @@ def spot_detector():
         table = np.array(found, np.float32).reshape(1, -1, 4 + len(classes))
         return table[..., :4], table[..., 4:]
 
-    spec = bundled.spec.replace(pixel_scale=1, min_score=0.4)
+    spec = bundled.spec.replace(pixel_scale=1, fixed_scale=True, min_score=0.4)
     return duskdet.Detector(replace(bundled.engine, spec=spec, start=lambda _: backend))
 
 

@@ -55,8 +55,9 @@ def centres(found, factor=1):
     return sorted(np.rint(found.centres / factor / 4).tolist())
 
 
-@pytest.mark.parametrize("spec", [SPEC, BLIND], ids=["recorded", "released"])
-@pytest.mark.parametrize("factor", [0.5, 2, 3])
+@pytest.mark.parametrize(
+    ("spec", "factor"), [(SPEC, 0.5), (SPEC, 2), (SPEC, 3), (BLIND.replace(longest=400), 0.5), (BLIND, 2), (BLIND, 3)]
+)
 def test_another_resolution_gives_the_same_objects(spec, factor, tmp_path, caplog):
     expected = centres(squares()[0].predict(infrared=frame(0)))
     assert len(expected) == 12
@@ -82,6 +83,7 @@ def test_a_mosaic_keeps_its_small_objects(spec):
     [
         (SPEC, 1, {}),
         (BLIND, 1, {}),
+        (BLIND, 0.5, {}),
         (SPEC.at_scale(1), 1.5, {}),
         (SPEC.replace(fit=640), 2, {}),
         (SPEC.replace(ground_m=0.1), 1.5, {"ground_m": 0.1}),

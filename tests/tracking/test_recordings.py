@@ -238,7 +238,7 @@ def test_a_frozen_then_black_stream_is_reported_and_treated_as_absent(street, tm
     faulty = [
         replace(pair, infrared=street[min(frame, 8)].infrared * (frame < 20)) for frame, pair in enumerate(street)
     ]
-    detector = duskdet.load()
+    detector = duskdet.load(pixel_scale=0.5)
     folders = put_folders(tmp_path, faulty[:25] + street[25:])
     tracked = list(duskdet.track_stream(*folders, model=detector, min_score=0.1, rig="aligned"))
     assert [record.getMessage().partition(",")[0] for record in caplog.records] == [

@@ -47,7 +47,7 @@ def predict(
         rig: A rig file; or aligned, mirrored, upside-down or rotated, to skip registration.
         min_score: By default the threshold stored with the model.
         classes: Keep only the classes of these names. They are the prompt of an open-vocabulary model.
-        pixel_scale: Network pixels per image pixel, in place of the model's own. Raise it for smaller objects.
+        pixel_scale: Network pixels per image pixel, in place of the chosen scale. Raise it for smaller objects.
         draw: A folder for pictures of the detections.
         format: By default from the name of the output.
         bands: The name of each band in order, such as blue,green,red,-,nir.

@@ -110,7 +110,7 @@ class Zooms:
 def zooms_for(frame: Frame, spec: ModelSpec) -> Zooms:
     """From the zoom at which the frame is as large as a training frame to that at which its pixels are."""
     if spec.frame_sides is None:
-        return _blind_zooms(side_of(frame.size))
+        return _blind_zooms(frame.size, spec)
     usual_side = spec.frame_sides[1]
     same_view, same_pixels = usual_side / side_of(frame.size), 1.0
     if frame.infrared_size and "infrared" in spec.cameras:
@@ -136,9 +136,11 @@ def _simplified(zoom: float) -> float:
     return float(whole) if abs(whole / zoom - 1) < 0.05 else zoom
 
 
-def _blind_zooms(side: float) -> Zooms:
-    smallest, largest = _USUAL_SIDES
-    if smallest / _MAX_ENLARGEMENT <= side < smallest:
+def _blind_zooms(size: Size, spec: ModelSpec) -> Zooms:
+    side, (smallest, largest) = side_of(size), _USUAL_SIDES
+    # Enlarging multiplies a weak model's false alarms, which pass for evidence. So the frame must be known to be small.
+    cannot_hold_its_objects = max(size) < spec.longest / spec.pixel_scale
+    if cannot_hold_its_objects and smallest / _MAX_ENLARGEMENT <= side < smallest:
         return Zooms((1.0, 2.0), blind=True)
     if not largest < side <= _MAX_BLIND_SIDE:
         return Zooms()

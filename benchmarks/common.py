@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import rasterio
 
 from duskdet.cameras.pairs import read_pair
 from duskdet.datasets.dataset import open_dataset
@@ -111,3 +112,15 @@ def linked_folder(name, count):
             (folder / kind / f"{index:06d}{suffix}").symlink_to(source)
     shutil.copy(DATA / "msrs/classes.txt", folder)
     return folder
+
+
+def tree_map(side):
+    """A map made of the trees test tiles in random order."""
+    paths = [DATA / f"trees/images/{name}.tif" for name in (DATA / "trees/test.txt").read_text().split()]
+    tiles, random, path = [rasterio.open(path).read() for path in paths], np.random.default_rng(0), fresh("map.tif")
+    place = {"crs": rasterio.open(paths[0]).crs, "transform": rasterio.open(paths[0]).transform}
+    with rasterio.open(path, "w", "GTiff", side, side, 4, dtype="uint8", tiled=True, **place) as file:
+        for top in range(0, side, 256):
+            row = np.concatenate([tiles[index] for index in random.integers(len(tiles), size=side // 256 + 1)], axis=2)
+            file.write(row[:, : side - top, :side], window=((top, min(top + 256, side)), (0, side)))
+    return path

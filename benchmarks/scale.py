@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import rasterio
-from common import DATA, DUSKDET, WORK, fresh, linked_folder, peer, timed
+from common import DUSKDET, WORK, fresh, linked_folder, peer, timed, tree_map
 
 import duskdet
 from duskdet.inference.infer import infer
@@ -14,21 +14,9 @@ from duskdet.ops.preprocess import prepare
 from duskdet.types import Pair
 
 
-def aerial(side):
-    """A map made of the trees test tiles in random order."""
-    paths = [DATA / f"trees/images/{name}.tif" for name in (DATA / "trees/test.txt").read_text().split()]
-    tiles, random, path = [rasterio.open(path).read() for path in paths], np.random.default_rng(0), fresh("map.tif")
-    place = {"crs": rasterio.open(paths[0]).crs, "transform": rasterio.open(paths[0]).transform}
-    with rasterio.open(path, "w", "GTiff", side, side, 4, dtype="uint8", tiled=True, **place) as file:
-        for top in range(0, side, 256):
-            row = np.concatenate([tiles[index] for index in random.integers(len(tiles), size=side // 256 + 1)], axis=2)
-            file.write(row[:, : side - top, :side], window=((top, min(top + 256, side)), (0, side)))
-    return path
-
-
 def maps():
     for side in (5000, 10_000, 20_000):
-        path = aerial(side)
+        path = tree_map(side)
         seconds, peak, _ = timed(
             *DUSKDET, "predict", "--stacked", path, "--model", "trees", "--out", fresh("a.geojson")
         )
@@ -36,7 +24,7 @@ def maps():
         if side == 10_000:
             np.save(WORK / "map.npy", rasterio.open(path).read([1, 2, 3]).transpose(1, 2, 0).copy())
             print("  SAHI, from pixels in memory:", peer("sliced", WORK / "map.npy", "--work", WORK), flush=True)
-    pixels, detector = rasterio.open(aerial(3000)).read().transpose(1, 2, 0), duskdet.load("trees")
+    pixels, detector = rasterio.open(tree_map(3000)).read().transpose(1, 2, 0), duskdet.load("trees")
     canvas, spec = prepare(Pair(pixels[..., :3].copy(), pixels[..., 3].copy()), detector.spec), detector.spec
     whole, tiled = (infer(canvas, detector.engine.start(False), spec, spec.min_score, side) for side in (3000, None))
     first, second = boxes.touching(whole.xyxy, tiled.xyxy)

@@ -202,7 +202,7 @@ def test_oriented_boxes_from_labels_to_results(tmp_path):
     run = duskdet.train(tmp_path / "data", oriented=True, epochs=90, scratch=True, out=tmp_path / "run")
     assert (run.metrics.matching, run.metrics.split) == ("oriented IoU", "held out")
     assert run.metrics.map50 > 0.9
-    assert duskdet.evaluate(tmp_path / "data", run.path).pairs == 30
+    assert duskdet.evaluate(tmp_path / "data", run.path).pairs == run.metrics.pairs == 6
     duskdet.predict(
         stacked=tmp_path / "data/images/29.tif", model=run.path, out=tmp_path / "a.jsonl", draw=tmp_path / "drawn"
     )

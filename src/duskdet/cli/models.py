@@ -68,6 +68,7 @@ def evaluate(
     suppression: SuppressionMethod | None = None,
     device: Device = "auto",
     pixel_scale: float | None = None,
+    classes: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
 ) -> None:
     """Score a model, or another detector's results, on labelled data.
 
@@ -89,10 +90,13 @@ def evaluate(
         suppression: In place of the model's own.
         device: By default CUDA if there is a GPU.
         pixel_scale: Network pixels per image pixel, in place of the model's own scale.
+        classes: The prompt of an open-vocabulary model.
     """
     detector = None
     if model:
-        detector = duskdet.load(model, runtime, precision, suppression, device=device, pixel_scale=pixel_scale)
+        detector = duskdet.load(
+            model, runtime, precision, suppression, device=device, pixel_scale=pixel_scale, classes=classes
+        )
     result = duskdet.evaluate(
         data,
         detector,

@@ -55,6 +55,7 @@ def hub_detector(
         name=name,
         architecture=Architecture.model_validate({"family": "hub", "model_type": checkpoint.model_type}),
         classes=backend.classes,
+        fixed_scale=True,
         longest=_LONGEST_IN_A_TILE,
         suppression=Suppression(floor=min(min_score / 10, Suppression().floor)),
         min_score=min_score,

@@ -7,7 +7,7 @@ import numpy as np
 
 from duskdet.cameras import pairs
 from duskdet.cameras.names import class_key
-from duskdet.datasets.map_pieces import is_large
+from duskdet.cameras.rigs import ALIGNED
 from duskdet.errors import DuskdetError, InputError
 from duskdet.evaluation.classes import meaning
 from duskdet.inference import batch, resuming, sources
@@ -53,7 +53,7 @@ class Teacher:
         self, records: Sequence[Record], classes: tuple[str, ...], journal: Journal, errors: list[str]
     ) -> list[Record]:
         """Those that could be searched whole, with their labels. Why the others could not is added to `errors`."""
-        items = [self._item(record) for record in records]
+        items = sources.with_zooms([self._item(record) for record in records], self.detector)
         units = [unit for item in items for unit in item.units()]
         keys = iter(resuming.complete(journal, units, self.task, self.detector, batch.run_here))
         labelled = []
@@ -69,15 +69,17 @@ class Teacher:
         return labelled
 
     def _item(self, record: Record) -> Item:
-        """A large map is searched in windows."""
+        """A map keeps its scale, and a large one is searched in windows."""
         files = record.files
-        if is_large(record) and (opened := pairs.open_map(files)):
+        if opened := pairs.open_map(files):
             opened.close()
             paths = files.visible, files.infrared, files.stacked
-            items, errors = sources.gather(self.detector.spec, *paths, None, files.encoding)
+            # The pair is registered already, so only its windows are taken from here.
+            rig = ALIGNED if files.rigs else None
+            items, errors = sources.gather(self.detector.spec, *paths, rig, files.encoding)
             if errors:
                 raise DuskdetError(errors[0])
-            return items[0]
+            return replace(items[0], files=files)
         return Item(files, files.path.name, record.size)
 
     def _unseen(self, record: Record) -> Array:

@@ -75,6 +75,7 @@ def main():
     parser.add_argument("--pairs", type=int, default=10**6)
     parser.add_argument("--variants", nargs="+", default=list(VARIANTS), choices=VARIANTS)
     parser.add_argument("--blind", action="store_true", help="also as a model that does not record its frames' size")
+    parser.add_argument("--chosen-only", action="store_true", help="leave out the own scale, which can be slow")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="    %(message)s")
 
@@ -83,6 +84,8 @@ def main():
     for variant in arguments.variants:
         detector = duskdet.load(arguments.model)
         specs = {"own scale": detector.spec.at_scale(detector.spec.pixel_scale), "chosen": detector.spec}
+        if arguments.chosen_only:
+            del specs["own scale"]
         if arguments.blind:
             specs["blind"] = detector.spec.replace(frame_sides=None)
         with tempfile.TemporaryDirectory() as folder:

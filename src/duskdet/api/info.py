@@ -44,6 +44,8 @@ class ModelInfo(_Listing):
     shape: BoxType = ABSENT
     cameras: list[Camera] = ABSENT
     pixel_scale: float = ABSENT
+    frame_sides: list[int] = ABSENT
+    fixed_scale: bool = ABSENT
     fit: int | None = ABSENT
     fill: int = ABSENT
     pyramid: int = ABSENT

@@ -22,7 +22,7 @@ parser.add_argument("--frame-size", type=int, nargs=2, help="of the training fra
 arguments = parser.parse_args()
 
 weights = arguments.run / WEIGHTS
-spec = with_image_hashes(spec_of_weights(weights), weights)
+spec = with_image_hashes(spec_of_weights(weights), weights).as_newest_version()
 on_map = spec.ground_m is not None and spec.thermal.keep_8bit
 spec = spec.replace(thermal=thermal_rule(on_map), ground_m=arguments.ground_m or spec.ground_m)
 if arguments.frame_size:

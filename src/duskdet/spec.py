@@ -105,6 +105,8 @@ class Suppression(Frozen):
 
 
 class ModelSpec(Versioned):
+    format_version: int = 2
+    """Version 1 lacks `frame_sides`, `user_code` and `scale_reflectance`, and opens with their defaults."""
     name: str
     architecture: Architecture
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=2000)]
@@ -153,6 +155,9 @@ class ModelSpec(Versioned):
         # A point's radius is stated in image pixels, and must keep its size in those of the network.
         scaled = self.replace(pixel_scale=pixel_scale, fixed_scale=True, fit=None, ground_m=None)
         return scaled.replace(point_radius=self.point_radius * self.pixel_scale / pixel_scale)
+
+    def as_newest_version(self) -> Self:
+        return self.replace(format_version=ModelSpec.model_fields["format_version"].default)
 
     def without_image_hashes(self) -> Self:
         """As it goes into weights and exports, which users hand on. The hashes stay in the run's settings."""

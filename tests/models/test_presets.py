@@ -103,6 +103,6 @@ def test_weights_from_a_stranger_cannot_run_code(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    save_tensors(tmp_path / "a.safetensors", {}, {"duskdet": '{"format_version": 2}'})
+    save_tensors(tmp_path / "a.safetensors", {}, {"duskdet": '{"format_version": 3}'})
     with pytest.raises(InputError, match="upgrade duskdet"):
         duskdet.load(tmp_path / "a.safetensors")

@@ -37,7 +37,7 @@ def make_plan(
 ) -> Plan:
     """`own` is the spec of a network that the user passed in, which takes the place of `settings.model`."""
     train = divide(dataset, settings.protocol).train
-    base = own or _base_spec(settings, dataset)
+    base = (own or _base_spec(settings, dataset)).as_newest_version()
     trained = bool(own.trained_on) if own else settings.model not in preset_names()
     published = _published_recipe(base, settings)
     spec = _with_task(with_options(base, settings.architecture_options), dataset, train, settings, published)

@@ -15,7 +15,6 @@ from duskdet.ops.tiling import tiles
 from duskdet.reviewing.items import Item, Photo, Source, boxes_of
 from duskdet.types import Array, Detections, Record, Window
 
-_PIXEL_SETTINGS = {"bands", "white_level", "palette", "polarity"}
 _NOT_LABELLED_YET = ("holds no label files", "every label file is empty, so there is nothing to learn or score")
 _ODD_SIZE = 4
 """In standard deviations from the median of its class."""
@@ -56,13 +55,10 @@ def source_of(dataset: Dataset, left_out: Sequence[Record] = ()) -> Source:
         items += _items(dataset, record.labels, len(photos) + piece_of_label, oddness.of(record.labels))
         photos += [Photo(record, piece, labelled) for piece in pieces]
     photos += [Photo(record, piece) for record in left_out for piece in _pieces(record)[0]]
-    settings = dataset.description.model_dump(mode="json", include=_PIXEL_SETTINGS, exclude_defaults=True)
-    if dataset.labels_from:
-        settings["labels_from"] = dataset.labels_from
-    if dataset.box_type == "points":
-        settings["point_radius"] = dataset.point_radius
     name = dataset.root.resolve().name
-    return Source(name, photos, items, dataset.classes, dataset.box_type, dataset.point_radius, settings)
+    return Source(
+        name, photos, items, dataset.classes, dataset.box_type, dataset.point_radius, dataset.settings_to_keep()
+    )
 
 
 def _items(dataset: Dataset, labels: Detections, photos: Array, oddness: Array) -> Iterator[Item]:

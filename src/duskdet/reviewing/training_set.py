@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from duskdet.datasets import listed_pairs
 from duskdet.datasets.description import FILE_NAME
 from duskdet.datasets.formats.base import BACKGROUND, IGNORE
 from duskdet.io import files
@@ -86,7 +87,7 @@ class TrainingSet:
             for photo in photos:
                 self._annotations.pop(photo, None)
             return
-        self._images[image_id] = json.dumps(_image(image_id, record))
+        self._images[image_id] = json.dumps(listed_pairs.entry(image_id, record))
         for photo in photos:
             if photo in stale or photo not in self._annotations:
                 self._annotations[photo] = ",\n".join(map(json.dumps, self._annotate(photo, image_id)))
@@ -147,17 +148,6 @@ class TrainingSet:
         negatives = np.concatenate([negatives, boxes_where(lambda item: item.status == "rejected")])
         on_object = (boxes.iou(negatives[:, None], objects[None]) > _ON_OBJECT_IOU).any(1)
         return ignored, negatives[~on_object]
-
-
-def _image(image_id: int, record: Record) -> dict[str, Any]:
-    """It states the pair's files, scale and alignment, so training sees it exactly as the reviewer did."""
-    pair = record.files
-    paths = {"visible": pair.visible, "infrared": pair.infrared, "stacked": pair.stacked}
-    entry = coco.image(image_id, str(pair.path.absolute()), record.size)
-    entry["pair_id"] = pair.id
-    entry["files"] = {role: str(path.absolute()) for role, path in paths.items() if path}
-    optional = {"split": record.split, "ground_m": record.ground_m, "rigs": [rig.tolist() for rig in pair.rigs]}
-    return entry | {key: value for key, value in optional.items() if value}
 
 
 def _joined(texts: dict[int, str]) -> str:

@@ -102,9 +102,9 @@ def are_swapped(advantages: Sequence[Array | None]) -> bool:
         return False
     sharper, stronger, wider = np.median(known, axis=0)
     # Single pairs scatter widely, so a few must be far more telling than many.
-    doubt = max(1.0, 2.4 / len(known) ** 0.35)
-    far_sharper = sharper > 0.1 and 2 * sharper + stronger > 1.7 * doubt
-    far_richer = sharper > -0.3 and sharper + stronger + wider > 1.9 * doubt
+    uncertainty = max(1.0, 2.4 / len(known) ** 0.35)
+    far_sharper = sharper > 0.1 and 2 * sharper + stronger > 1.7 * uncertainty
+    far_richer = sharper > -0.3 and sharper + stronger + wider > 1.9 * uncertainty
     return bool(far_sharper or far_richer)
 
 

@@ -28,12 +28,12 @@ class _Cameras:
     rigs: list[Array | None]
     """The last used comes first. None stands for images that share their pixels."""
     is_new: bool = True
-    doubts: int = 0
+    mismatches: int = 0
     """The pairs in a row that did not bear out the first rig."""
-    doubtful: list[Evidence] = field(default_factory=list)
+    mismatching: list[Evidence] = field(default_factory=list)
     """The last few of them."""
     patience: int = 1
-    """The doubts that are worth a full search. It grows while they find nothing, so that dark scenes stay cheap."""
+    """The mismatches that are worth a full search. It grows while they find nothing, so that dark scenes stay cheap."""
     grey_pairs: int = 0
     details: list[Array | None] = field(default_factory=list)
     """Of the last few grey pairs that were examined."""
@@ -45,7 +45,7 @@ class _Cameras:
         self.settle()
 
     def settle(self) -> None:
-        self.doubts, self.doubtful = 0, []
+        self.mismatches, self.mismatching = 0, []
 
 
 class SetupMemory:
@@ -143,11 +143,11 @@ def _reconsider(pair: Pair, sizes: Sizes, cameras: _Cameras, source: Path | str)
     if sizes[0] != sizes[1] and last is not None and alignment.fits(View.of(pair), last):
         cameras.settle()
         return [last]
-    cameras.doubts += 1
-    if cameras.doubts > cameras.patience - _POOLED:
-        cameras.doubtful.append(Evidence.of(pair))
-    if cameras.doubts >= cameras.patience:
-        _adopt(cameras.doubtful, sizes, cameras, source, search=True)
+    cameras.mismatches += 1
+    if cameras.mismatches > cameras.patience - _POOLED:
+        cameras.mismatching.append(Evidence.of(pair))
+    if cameras.mismatches >= cameras.patience:
+        _adopt(cameras.mismatching, sizes, cameras, source, search=True)
         is_news = _differ(last, cameras.rigs[0], sizes)
         cameras.patience = 1 if is_news else min(3 * cameras.patience, _MAX_PATIENCE)
         cameras.settle()

@@ -1,4 +1,4 @@
-"""A check of one pair against a known rig, cheap enough for every frame. It raises doubts, and decides nothing."""
+"""A check of one pair against a known rig, cheap enough for every frame. It only flags a mismatch."""
 
 import cv2
 import numpy as np

@@ -126,7 +126,7 @@ def cameras(detector: Detector, validation: ValidationSet, found: list[Detection
 
     rows = dict(zip(chosen, counted(ordered_map(variants, chosen), len(chosen), "Comparing the cameras"), strict=True))
 
-    def figures(name: str | int) -> dict[str, Any]:
+    def scores_of(name: str | int) -> dict[str, Any]:
         own = [index for index in chosen if name in rows[index]]
         part = replace(validation, records=[validation.records[index] for index in own])
         scored = part.score([rows[index][name] for index in own], spec)
@@ -138,11 +138,11 @@ def cameras(detector: Detector, validation: ValidationSet, found: list[Detection
         }
 
     return {
-        "cameras": {name: figures(name) for name in ("both", *CAMERAS)},
+        "cameras": {name: scores_of(name) for name in ("both", *CAMERAS)},
         "misalignment": [
             {
                 "shift_px": distance,
-                **{key: value for key, value in figures(distance).items() if key in ("map50", "f1", "pairs")},
+                **{key: value for key, value in scores_of(distance).items() if key in ("map50", "f1", "pairs")},
             }
             for distance in (0, *SHIFTS_PX)
         ],

@@ -134,7 +134,7 @@ class Scored:
 
         miss_rates = self.miss_rates()
 
-        def figures(ids: Sequence[int], class_id: int | None) -> dict[str, Any]:
+        def scores_of(ids: Sequence[int], class_id: int | None) -> dict[str, Any]:
             table = np.array([[level[index] for index in ids] for level in levels])
             return {
                 "map50": float(table[0].mean()) if ids else 0.0,
@@ -144,9 +144,9 @@ class Scored:
                 "objects": int(self.objects[list(ids)].sum()),
             }
 
-        per_class = {self.classes[class_id]: figures([class_id], class_id) for class_id in self._rows}
+        per_class = {self.classes[class_id]: scores_of([class_id], class_id) for class_id in self._rows}
         return {
-            **figures(list(self._rows), None),
+            **scores_of(list(self._rows), None),
             "min_score": min_score,
             "rule": self.rule,
             "pairs": self.images,

@@ -24,12 +24,12 @@ def suppress(found: Detections, rule: Suppression, min_score: float) -> Detectio
     first, second = boxes.touching(found.xyxy, found.xyxy)
     rivals = (first < second) & (found.class_id[first] == found.class_id[second])
     if rule.method != "gis":
-        # The envelopes bound the overlap from above, which spares most pairs the polygon clipping.
+        # The envelopes bound the overlap from above, which spares max_shared pairs the polygon clipping.
         area = found.sides.prod(1)
-        most = np.minimum(
+        max_shared = np.minimum(
             boxes.intersection(found.xyxy[first], found.xyxy[second]), np.minimum(area[first], area[second])
         )
-        rivals &= most > 0.99 * rule.iou * (area[first] + area[second] - most)
+        rivals &= max_shared > 0.99 * rule.iou * (area[first] + area[second] - max_shared)
     first, second = first[rivals], second[rivals]
     overlap = boxes.overlaps(found[first], found[second])
     if rule.method == "gis":

@@ -111,16 +111,16 @@ def link(overlaps: Sequence[Overlap], pixels: Sequence[Array], diagonal_px: Arra
     features = features[np.argsort(chain[features], kind="stable")]
     # A chain that comes back to a photo at another feature holds a wrong match.
     repeats = (np.diff(chain[features]) == 0) & (np.diff(photo[features]) == 0)
-    sound = length > 1
-    sound[chain[features[1:][repeats]]] = False
+    usable = length > 1
+    usable[chain[features[1:][repeats]]] = False
     held_out = np.random.default_rng(0).integers(_HELD_OUT_EVERY, size=len(length)) == 0
     correcting = np.zeros(len(length), bool)
     for matches in links:
         chains = chain[matches[:, 0]]
-        chains = chains[sound[chains] & ~held_out[chains]]
+        chains = chains[usable[chains] & ~held_out[chains]]
         correcting[chains[np.argsort(-length[chains], kind="stable")[:_POINTS_PER_OVERLAP]]] = True
 
-    features = features[sound[chain[features]]]
+    features = features[usable[chain[features]]]
     chain, photo = chain[features], photo[features]
     places = np.concatenate(pixels)[features].astype(float)
     ties = Ties(chain, photo, places, diagonal_px[photo] / 600, np.full(len(chain), _FEATURE_HEIGHT_SD))

@@ -160,11 +160,11 @@ def match_names(visible: Path, infrared: Path, encoding: Encoding) -> list[PairF
 def pairs_by_name(named: list[PairFiles], fps: float, on_error: OnError | None) -> Iterator[Pair]:
     """If one file of a pair cannot be read, the other serves alone. Without `on_error`, nothing is reported."""
     warned: set[str] = set()
-    for index, (pair, errors, doubts) in enumerate(ordered_map(_read_what_can_be, named)):
+    for index, (pair, errors, warnings) in enumerate(ordered_map(_read_what_can_be, named)):
         if on_error:
             for error in errors:
                 on_error(error)
-            for doubt in doubts:
+            for doubt in warnings:
                 # What is doubtful about one frame usually is about all.
                 if doubt.cause not in warned:
                     warned.add(doubt.cause)
@@ -175,7 +175,7 @@ def pairs_by_name(named: list[PairFiles], fps: float, on_error: OnError | None) 
 def _read_what_can_be(pair_files: PairFiles) -> tuple[Pair, list[InputError], list[InputError]]:
     """The pair, the errors in reading it, and what is doubtful about it."""
     errors: list[InputError] = []
-    doubts: list[InputError] = []
+    warnings: list[InputError] = []
     bands: dict[str, Bands] = {}
     for camera in CAMERAS:
         try:
@@ -183,5 +183,5 @@ def _read_what_can_be(pair_files: PairFiles) -> tuple[Pair, list[InputError], li
                 bands[camera] = images.as_bands(path, camera, pair_files.encoding)
         except InputError as error:
             errors.append(error)
-    pair = pairs.from_bands(bands, pair_files.id, doubts.append) if bands else Pair(id=pair_files.id)
-    return pair, errors, doubts
+    pair = pairs.from_bands(bands, pair_files.id, warnings.append) if bands else Pair(id=pair_files.id)
+    return pair, errors, warnings

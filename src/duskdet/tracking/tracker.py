@@ -135,8 +135,8 @@ class Tracker:
         tracks = self._tracks
         unseen_s = (self._time_s or 0) - tracks["seen_s"]
         travel = np.hypot(*(tracks["speed"] / tracks["sides"]).T) * unseen_s
-        doubt = 4 * np.sqrt(tracks["covariance"][:, 0, 0]) + 0.4 * travel
-        reach = np.where(tracks["hits"] > 1, np.clip(doubt, 1, _MAX_REACH), _MAX_REACH)
+        uncertainty = 4 * np.sqrt(tracks["covariance"][:, 0, 0]) + 0.4 * travel
+        reach = np.where(tracks["hits"] > 1, np.clip(uncertainty, 1, _MAX_REACH), _MAX_REACH)
         mean_sides = (sides[:, None] + tracks["sides"]) / 2
         from_expected, from_seen = (
             np.linalg.norm((centres[:, None] - tracks[point]) / mean_sides, axis=2)

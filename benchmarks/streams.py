@@ -62,11 +62,16 @@ def make_clips():
     return clips
 
 
-def usage(process):
-    """CPU seconds and resident MB."""
+def cpu_seconds(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    cpu_s = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-    return cpu_s, int(fields[21]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def memory(process):
+    """Resident memory also holds the libraries' files, which a busy system takes back. That could hide a leak."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+    resident, anonymous, swapped = (int(status[key].split()[0]) / 1024 for key in ("VmRSS", "RssAnon", "VmSwap"))
+    return f"{resident:.1f} MB resident, {anonymous + swapped:.1f} MB allocated"
 
 
 def cut_in_turns(cameras, done):
@@ -116,14 +121,14 @@ with footage.rtsp_server(work) as server:
         while not ((work / "tracks.jsonl").exists() and frames_written()):
             assert process.poll() is None, (work / "messages.txt").read_text()
             time.sleep(0.1)
-        start_s, first_frames, (first_cpu_s, _) = time.monotonic(), frames_written(), usage(process)
+        start_s, first_frames, first_cpu_s = time.monotonic(), frames_written(), cpu_seconds(process)
         print(f"tracking began {start_s - origin_s:.1f} s after the streams", flush=True)
         if args.cut_every:
             cutter.start()
         for tenth in range(1, 11):
             time.sleep(max(start_s + args.seconds * tenth / 10 - time.monotonic(), 0))
-            print(f"{time.monotonic() - start_s:6.0f} s: {usage(process)[1]:.1f} MB, {len(events)} events", flush=True)
-        frames, cpu_s = frames_written() - first_frames, usage(process)[0] - first_cpu_s
+            print(f"{time.monotonic() - start_s:6.0f} s: {memory(process)}, {len(events)} events", flush=True)
+        frames, cpu_s = frames_written() - first_frames, cpu_seconds(process) - first_cpu_s
     finally:
         done.set()
         process.send_signal(signal.SIGTERM)

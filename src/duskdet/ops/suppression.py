@@ -24,7 +24,7 @@ def suppress(found: Detections, rule: Suppression, min_score: float) -> Detectio
     first, second = boxes.touching(found.xyxy, found.xyxy)
     rivals = (first < second) & (found.class_id[first] == found.class_id[second])
     if rule.method != "gis":
-        # The envelopes bound the overlap from above, which spares max_shared pairs the polygon clipping.
+        # The envelopes bound the overlap from above, which spares most pairs the polygon clipping.
         area = found.sides.prod(1)
         max_shared = np.minimum(
             boxes.intersection(found.xyxy[first], found.xyxy[second]), np.minimum(area[first], area[second])

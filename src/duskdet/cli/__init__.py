@@ -1,5 +1,6 @@
 """The command line: flags to calls, and errors to one line and an exit code."""
 
+import gc
 import logging
 import signal
 import sys
@@ -60,4 +61,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # A service manager's SIGTERM is handled like Ctrl-C, so that every command keeps its finished work.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    # Start-up makes many objects and frees few, so collecting often then, or once more at the exit, is lost time.
+    gc.set_threshold(20_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

@@ -60,7 +60,7 @@ def check_other_detector(names):
 
 def check_without_duskdet(names):
     assert len(blocks(DOCS / "guides/without-duskdet.md")[1].strip().splitlines()) <= 10
-    expected = duskdet.load("street", "onnxruntime").predict("a.jpg", "a.tiff", min_score=0.1)
+    expected = duskdet.load("street", "onnxruntime", pixel_scale=0.5).predict("a.jpg", "a.tiff", min_score=0.1)
     assert len(expected)
     assert names["boxes"][0] == pytest.approx(expected.xyxy[0], abs=2)
 

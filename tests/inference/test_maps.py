@@ -28,7 +28,8 @@ def found_in(detector, **sources):
     return found
 
 
-def test_windows_give_what_the_whole_image_gives(detector, tmp_path, by_window):
+def test_windows_give_what_the_whole_image_gives(run, tmp_path, by_window):
+    detector = duskdet.load(run.path, "onnxruntime", pixel_scale=1)
     whole, windowed = (
         detector.predict(stacked=PIXELS),
         found_in(detector, stacked=put_tiff(tmp_path / "a.tif", PIXELS, **UTM)),

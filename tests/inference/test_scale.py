@@ -10,7 +10,7 @@ from duskdet.datasets.scenes import scene
 from duskdet.inference.batch import Task
 from duskdet.inference.detector import Detector
 from duskdet.inference.runtimes import Engine
-from duskdet.inference.zooms import Frame, zooms_for
+from duskdet.inference.zooms import Frame, Zooms, zooms_for
 from duskdet.spec import ModelSpec
 
 SPEC = ModelSpec(
@@ -182,3 +182,10 @@ def test_the_model_for_the_other_view_is_named(real, tmp_path, caplog):
     assert "--model" not in caplog.text
     list(duskdet.stream(infrared=tmp_path, model="aerial"))
     assert caplog.text.count("`--model street`") == 1
+
+
+def test_a_wide_scene_keeps_its_pixels_though_a_coarser_zoom_finds_most():
+    zooms = Zooms((0.2, 1 / 3, 0.59, 1))
+    assert zooms.best(np.array([0, 2, 30, 35.3])) == 3
+    assert zooms.best(np.array([0, 2, 34, 35.3])) == 2
+    assert zooms.best(np.array([25, 28, 30, 35.3])) == 0

@@ -25,6 +25,7 @@ _MIN_BLIND_SIDE, _MAX_BLIND_SIDE = 400, 7200
 _KEPT_PER_HALVING, _MIN_KEPT = 0.68, 0.45
 """The share of a finer zoom's evidence that a zoom must keep. Halving the right zoom keeps about 0.5, and halving
 one that is twice too fine keeps about 0.95."""
+_NEXT_TO_NOTHING, _CLEARLY_MORE = 0.15, 1.1
 _FAVOUR_ENLARGING, _FAVOUR_OWN = 1.25, 1.12
 """Factors on the evidence of a zoom above 1, and on that of the own scale of a model that is `blind`."""
 _HEAD_START_SAME_VIEW, _HEAD_START_OWN = 0.2, 1.0
@@ -92,6 +93,8 @@ class Zooms:
     def best(self, evidence: Array) -> int:
         """The index of the coarsest zoom that keeps enough. Without evidence the finest, which misses least."""
         zooms, evidence = np.array(self.values), evidence.astype(float)
+        if self._is_wide_scene(evidence):
+            return len(zooms) - 1
         if self.blind:
             own = self.values.index(1)
             evidence[own] = evidence[own] * _FAVOUR_OWN + _HEAD_START_OWN
@@ -105,6 +108,13 @@ class Zooms:
             if evidence[index] > 0 and (evidence[index] >= shares * evidence[index:]).all():
                 return index
         return len(zooms) - 1
+
+    def _is_wide_scene(self, evidence: Array) -> bool:
+        """Whether the frame shows next to nothing when shrunk to the usual size, and most at the finest zoom."""
+        if len(self.values) < 3 or self.values[-1] > 1:
+            return False
+        finest = evidence[-1]
+        return bool(evidence[0] < _NEXT_TO_NOTHING * finest and finest > _CLEARLY_MORE * evidence[:-1].max())
 
 
 def zooms_for(frame: Frame, spec: ModelSpec) -> Zooms:

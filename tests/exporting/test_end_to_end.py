@@ -110,7 +110,7 @@ def test_a_pyramid_is_searched_inside_the_graph(run):
 
 
 def test_a_graph_that_prepares_images_wrongly_is_refused(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(pixels, "_NOISE_SPREADS", 500.0)
+    monkeypatch.setattr(pixels, "NOISE_SPREADS", 500.0)
     assert command("export", "--model", "street", "--end-to-end", "--out", tmp_path / "a.onnx") == 1
     assert "a.onnx: refused" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

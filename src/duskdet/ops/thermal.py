@@ -6,16 +6,17 @@ import numpy as np
 from duskdet.spec import ThermalRule
 from duskdet.types import Array
 
-_NOISE_SPREADS = 24
+SAMPLED_PIXELS = 3000
+NOISE_SPREADS = 24
 """The spread is at least this many times the noise, so that a flat scene stays flat."""
-_MIN_COUNTS = 12
+MIN_COUNTS = 12
 _BYTE_VALUES = np.arange(256, dtype=np.float32)
-_DARK = 8
+DARK = 8
 _JPEG_RIPPLE = 2
 
 
 def _sample_step(pixels: Array) -> int:
-    return max(1, int((pixels.shape[0] * pixels.shape[1] / 3000) ** 0.5))
+    return max(1, int((pixels.shape[0] * pixels.shape[1] / SAMPLED_PIXELS) ** 0.5))
 
 
 def measure(infrared: Array, zero_is_missing: bool = False) -> tuple[float, float]:
@@ -40,8 +41,8 @@ def measure(infrared: Array, zero_is_missing: bool = False) -> tuple[float, floa
     # The mean of the smaller steps, unlike their median, does not jump with the rounding of the values.
     quiet = noise[: max(1, len(noise) * 3 // 4)]
     grain = 1.4 * float(quiet.sum()) / max(len(quiet), 1)
-    min_spread = 1e-4 * abs(median) + 1e-12 if infrared.dtype.kind == "f" else _MIN_COUNTS
-    return median, max(float(values[count * 49 // 50] - values[count // 50]), _NOISE_SPREADS * grain, min_spread)
+    min_spread = 1e-4 * abs(median) + 1e-12 if infrared.dtype.kind == "f" else MIN_COUNTS
+    return median, max(float(values[count * 49 // 50] - values[count // 50]), NOISE_SPREADS * grain, min_spread)
 
 
 def _sorted_numbers(grid: Array) -> Array:
@@ -121,9 +122,9 @@ def _narrow_range(pixels: Array) -> str | None:
         pixels = pixels[np.isfinite(pixels)]
         return "blank" if not pixels.size or pixels.min() == pixels.max() else None
     low, high = int(pixels.min()), int(pixels.max())
-    if high <= _DARK:
+    if high <= DARK:
         return "black"
-    if low >= np.iinfo(pixels.dtype).max - _DARK:
+    if low >= np.iinfo(pixels.dtype).max - DARK:
         return "saturated"
     return "blank" if high - low <= 1 else None
 

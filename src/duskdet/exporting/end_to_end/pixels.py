@@ -3,9 +3,9 @@
 from onnx import TensorProto
 
 from duskdet.exporting.end_to_end.builder import FLOAT, INT, Value
+from duskdet.ops.thermal import DARK, MIN_COUNTS, NOISE_SPREADS, SAMPLED_PIXELS
 from duskdet.spec import STRIDE, ModelSpec, ThermalRule
 
-_SAMPLED_PIXELS, _NOISE_SPREADS, _MIN_COUNTS, _DARK = 3000.0, 24.0, 12.0, 8.0
 _END = 2**31
 
 
@@ -16,7 +16,7 @@ def canvas(visible: Value, infrared: Value, spec: ModelSpec) -> Value:
     scale = graph.op("Div", float(spec.fit), height.op("Max", width)) if spec.fit else spec.pixel_scale
     size = scaled(height, scale), scaled(width, scale)
     colours = visible.to(FLOAT)
-    colours_live = _shows_something(colours, black=_DARK) * float("visible" in spec.cameras)
+    colours_live = _shows_something(colours, black=float(DARK)) * float("visible" in spec.cameras)
     heat = _thermal_rule(infrared, spec.thermal).op("Unsqueeze", [2]) * float("infrared" in spec.cameras)
     return graph.op("Concat", resize(colours, *size) * colours_live, resize(heat, *size), axis=2)
 
@@ -65,7 +65,7 @@ def _shows_something(pixels: Value, black: float) -> Value:
 def _thermal_rule(infrared: Value, rule: ThermalRule) -> Value:
     """Whole numbers from 1 to 255; 0 where there is no data, and everywhere if the image is blank."""
     known = _is_number(infrared)
-    step = ((infrared.side(0) * infrared.side(1)).to(FLOAT) / _SAMPLED_PIXELS).op("Sqrt").to(INT).op("Max", 1)
+    step = ((infrared.side(0) * infrared.side(1)).to(FLOAT) / float(SAMPLED_PIXELS)).op("Sqrt").to(INT).op("Max", 1)
     steps = infrared.graph.op("Concat", step, step, axis=0)
     grid = infrared.op("Slice", [0, 0], [_END, _END], [0, 1], steps)
     beside = infrared.op("Slice", [0, 1], [_END, _END], [0, 1], steps)
@@ -75,8 +75,10 @@ def _thermal_rule(infrared: Value, rule: ThermalRule) -> Value:
 
     noise, noise_count = _sorted_numbers((grid.op("Slice", [0], beside.side(1), [1]) - beside).op("Abs"))
     grain = noise.op("Slice", [0], (noise_count * 3 / 4).op("Max", 1)).reduce("Mean") * 1.4
-    min_spread = whole_numbers.where(_MIN_COUNTS, median.op("Abs") * 1e-4 + 1e-12)
-    spread = (values.take(count * 49 / 50) - values.take(count / 50)).op("Max", grain * _NOISE_SPREADS, min_spread)
+    min_spread = whole_numbers.where(float(MIN_COUNTS), median.op("Abs") * 1e-4 + 1e-12)
+    spread = (values.take(count * 49 / 50) - values.take(count / 50)).op(
+        "Max", grain * float(NOISE_SPREADS), min_spread
+    )
 
     filled = known.where(infrared, median)
     curve = ((filled - median) * 2.0 / spread).op("Asinh") * float(rule.gain) + (rule.level + 0.5)

@@ -1,6 +1,6 @@
 """How near a model that learns only from `label` comes to its teacher.
 
-    python benchmarks/labelling.py DATA WORK [--frames 300] [--val-pairs 257] [--epochs 50]
+    python benchmarks/labelling.py DATA WORK [--frames 300] [--val-pairs 257] [--minutes 2]
 
 DATA has visible/, infrared/ and labels/, each with train/ and val/, and classes.txt. The teacher labels the training
 images, which are copied to WORK without their labels. Both models are scored on the real labels of evenly spaced
@@ -45,7 +45,7 @@ def main():
     parser.add_argument("--teacher", default="hub:facebook/detr-resnet-50")
     parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--val-pairs", type=int)
-    parser.add_argument("--epochs", type=int, default=50)
+    parser.add_argument("--minutes", type=float, default=2)
     options = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     data, work = options.data, options.work
@@ -67,8 +67,8 @@ def main():
         return {"pairs": done.model_labelled, "objects": done.objects, "uncertain": done.uncertain}
 
     def train():
-        duskdet.train(work / "data", scratch=True, epochs=options.epochs, out=work / "run")
-        return {"epochs": options.epochs}
+        duskdet.train(work / "data", minutes=options.minutes, out=work / "run")
+        return {"minutes": options.minutes}
 
     step(work, "teacher", lambda: score(teacher()))
     step(work, "label", label)

@@ -1,11 +1,10 @@
-"""Time and memory on large inputs: maps beside SAHI, `check` on 30,000 pairs, and the report for 10,000."""
+"""Time and memory on large inputs: maps, `check` on 30,000 pairs, and the report for 10,000."""
 
 import argparse
 import os
 
-import numpy as np
 import rasterio
-from common import DUSKDET, WORK, fresh, linked_folder, peer, timed, tree_map
+from common import DUSKDET, fresh, linked_folder, timed, tree_map
 
 import duskdet
 from duskdet.inference.infer import infer
@@ -21,9 +20,6 @@ def maps():
             *DUSKDET, "predict", "--stacked", path, "--model", "trees", "--out", fresh("a.geojson")
         )
         print(f"{side} px: {seconds:.1f} s, {peak:.0f} MB, for the whole command", flush=True)
-        if side == 10_000:
-            np.save(WORK / "map.npy", rasterio.open(path).read([1, 2, 3]).transpose(1, 2, 0).copy())
-            print("  SAHI, from pixels in memory:", peer("sliced", WORK / "map.npy", "--work", WORK), flush=True)
     pixels, detector = rasterio.open(tree_map(3000)).read().transpose(1, 2, 0), duskdet.load("trees")
     canvas, spec = prepare(Pair(pixels[..., :3].copy(), pixels[..., 3].copy()), detector.spec), detector.spec
     whole, tiled = (infer(canvas, detector.engine.start(False), spec, spec.min_score, side) for side in (3000, None))

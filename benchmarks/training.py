@@ -1,53 +1,64 @@
-"""Accuracy for a training time, for duskdet and the peer, scored by one evaluator."""
+"""Accuracy for a training time, for duskdet and the pretrained peer, scored by one evaluator.
+
+Without arguments it prints the whole table. A finished run of the peer is kept, and is not repeated.
+"""
 
 import argparse
 import json
+from dataclasses import dataclass, replace
 
-from common import DUSKDET, WORK, data_argument, dataset, for_the_peer, fresh, peer, read_detections, timed
+from common import DUSKDET, WORK, data_argument, for_the_peer, fresh, peer, peer_weights, scores, timed
 
-from duskdet.evaluation.scores import Scored
+import duskdet
+
+
+@dataclass(frozen=True)
+class Contest:
+    minutes: float
+    peer_minutes: float
+    peer_size: int
+    split: str = "val"
+    flags: tuple[str, ...] = ()
+    from_above: bool = False
+
+
+CONTESTS = {
+    "msrs": Contest(3, 10, 320),
+    # The base model has seen HIT-UAV.
+    "hit-uav": Contest(2, 20, 640, "test", ("--scratch",)),
+    "msrs-49": Contest(2, 2, 320),
+    "flir-30": Contest(2, 2, 640),
+    "vedai": Contest(2, 2, 512, from_above=True),
+}
+
+
+def of_the_peer(name, contest):
+    run = WORK / f"peer-{name}-{contest.peer_size}-{contest.peer_minutes:g}"
+    if not (run / "found.jsonl").exists():
+        options = ["--size", contest.peer_size, "--minutes", contest.peer_minutes, "--split", contest.split]
+        options += ["--from-above"] * contest.from_above
+        peer("train", for_the_peer(name), "--weights", peer_weights(), *options, "--work", fresh(run.name))
+    return duskdet.evaluate(data_argument(name), detections=run / "found.jsonl", split=contest.split)
+
+
+def of_duskdet(name, contest, flags):
+    run, data = fresh(f"{name}-run"), data_argument(name)
+    seconds = timed(*DUSKDET, "train", data, "--minutes", contest.minutes, *contest.flags, *flags, "--out", run)[0]
+    metrics = timed(*DUSKDET, "evaluate", data, "--model", run, "--split", contest.split, "--json")[2]
+    return json.loads(metrics), seconds
+
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", choices=["msrs", "vedai", "trees"])
+parser.add_argument("data", nargs="*", default=list(CONTESTS), help=", ".join(CONTESTS))
+parser.add_argument("--only", choices=["duskdet", "peer"])
 parser.add_argument("--minutes", type=float, help="for duskdet; further flags go to `duskdet train`")
-parser.add_argument("--peer-minutes", type=float, help="an earlier run with the same settings is reused")
-parser.add_argument("--peer-epochs", type=int, help="in place of --peer-minutes")
-parser.add_argument("--peer-model", default="yolo11n")
-parser.add_argument("--peer-size", type=int, default=320)
 args, flags = parser.parse_known_args()
-# The peer has no pretrained weights here, so neither has duskdet.
-flags.append("--scratch")
-
-if args.minutes:
-    run = fresh(f"{args.data}-run")
-    seconds, peak, output = timed(
-        *DUSKDET, "train", data_argument(args.data), "--minutes", args.minutes, *flags, "--out", run, "--json"
-    )
-    metrics = json.loads(output)
-    print(
-        f"duskdet {args.data} {args.minutes:g} min {' '.join(flags)}: mAP50 {100 * metrics['map50']:.1f}, mAP50:95 "
-        f"{100 * metrics['map50_95']:.1f}"
-    )
-    print(
-        f"  whole command {seconds:.0f} s, {peak:.0f} MB; {metrics['training']['crops'] / 60 / args.minutes:.1f} "
-        "crops/s"
-    )
-    if args.data == "trees":
-        test = json.loads(
-            timed(*DUSKDET, "evaluate", data_argument("trees"), "--model", run, "--split", "test", "--json")[2]
-        )
-        print("  test:", ", ".join(f"{key} {100 * test[key]:.1f}" for key in ("precision", "recall", "f1")))
-
-if args.peer_minutes or args.peer_epochs:
-    unit, budget = ("epochs", args.peer_epochs) if args.peer_epochs else ("minutes", args.peer_minutes)
-    run = WORK / f"peer-{args.data}-{args.peer_model}-{args.peer_size}-{budget:g}-{unit}"
-    if not (run / "val.jsonl").exists():
-        options = ["--model", args.peer_model, "--size", args.peer_size, f"--{unit}", budget]
-        options += ["--from-above"] * (args.data != "msrs")
-        print(peer("train", for_the_peer(args.data), *options, "--work", fresh(run.name)))
-    source = dataset(args.data)
-    found, records = read_detections(run / "val.jsonl", source.classes), source.split("val")
-    metrics = Scored.of(
-        [found[record.files.id] for record in records], [record.labels for record in records], source.classes
-    ).summary(0.25)
-    print(f"{run.name}: mAP50 {100 * metrics['map50']:.1f}, mAP50:95 {100 * metrics['map50_95']:.1f}")
+for name in args.data:
+    contest, row = CONTESTS[name], [name]
+    if args.only != "peer":
+        own = replace(contest, minutes=args.minutes or contest.minutes)
+        metrics, seconds = of_duskdet(name, own, flags)
+        row.append(f"duskdet, {own.minutes:g} min ({seconds:.0f} s in all): {scores(metrics)}")
+    if args.only != "duskdet":
+        row.append(f"peer, {contest.peer_minutes:g} min: {scores(of_the_peer(name, contest))}")
+    print(" | ".join(row), flush=True)

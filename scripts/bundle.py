@@ -1,36 +1,57 @@
-"""Copy a run's weights and exports into the package, as a bundled model.
+"""Put trained weights into the package as a bundled model, with its exports unless it is the base.
 
-A bundled model has no run folder, so its files carry the hashes of its public training images.
+A bundled model has no run folder, so its files carry the hashes of its public training images. Its weights are stored
+in half precision, and its exports are made from those.
 """
 
 import argparse
 from pathlib import Path
 
 import onnx
+import torch
 
+import duskdet
+from duskdet.api.data import described, open_checked
+from duskdet.evaluation.validation_set import ValidationSet
+from duskdet.exporting import graph
 from duskdet.inference.zooms import side_range
-from duskdet.model_files import BUNDLED, INT8, ONNX, WEIGHTS, spec_of_weights, with_image_hashes
-from duskdet.models.weights import load_tensors, save_tensors
+from duskdet.model_files import BASE, BUNDLED, INT8, ONNX, WEIGHTS, with_image_hashes
+from duskdet.models.weights import build, load_network, save_tensors, start_from
 from duskdet.spec import SPEC_KEY
-from duskdet.training.planning import thermal_rule
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("run", type=Path, help="with its model.int8.onnx")
+parser.add_argument("run", type=Path)
 parser.add_argument("name")
+parser.add_argument("--data", type=Path, help="its val split chooses the threshold, and checks the INT8 file")
+parser.add_argument("--classes", nargs="+", help="keep only these")
+parser.add_argument("--pixel-scale", type=float)
 parser.add_argument("--ground-m", type=float, help="metres per pixel of the training photos, if they are not maps")
-parser.add_argument("--frame-size", type=int, nargs=2, help="of the training frames, if the run does not record it")
-arguments = parser.parse_args()
+args = parser.parse_args()
 
-weights = arguments.run / WEIGHTS
-spec = with_image_hashes(spec_of_weights(weights), weights).as_newest_version()
-on_map = spec.ground_m is not None and spec.thermal.keep_8bit
-spec = spec.replace(thermal=thermal_rule(on_map), ground_m=arguments.ground_m or spec.ground_m)
-if arguments.frame_size:
-    spec = spec.replace(frame_sides=side_range([arguments.frame_size]))
-folder = BUNDLED / arguments.name
-save_tensors(folder / WEIGHTS, load_tensors(weights), {SPEC_KEY: spec.model_dump_json()})
-for name in (ONNX, INT8):
-    graph = onnx.load(arguments.run / name)
-    metadata = {entry.key: entry.value for entry in graph.metadata_props}
-    onnx.helper.set_model_props(graph, metadata | {SPEC_KEY: spec.model_dump_json()})
-    onnx.save(graph, folder / name)
+trained = load_network(args.run / WEIGHTS)
+spec = with_image_hashes(trained.spec, args.run / WEIGHTS).as_newest_version()
+stated = {"classes": args.classes, "pixel_scale": args.pixel_scale, "ground_m": args.ground_m}
+spec = spec.replace(**{name: value for name, value in stated.items() if value})
+network = build(spec).eval()
+start_from(network, trained.half().float())
+folder = BUNDLED / args.name
+
+
+def save_weights():
+    tensors = {
+        name: value.half() if value.is_floating_point() else value for name, value in network.state_dict().items()
+    }
+    assert all(torch.isfinite(value).all() for value in tensors.values())
+    save_tensors(folder / WEIGHTS, tensors, {SPEC_KEY: network.spec.model_dump_json()})
+
+
+save_weights()
+if args.name != BASE:
+    dataset = open_checked(described(args.data))
+    scored = ValidationSet(dataset, dataset.split("val")).run(duskdet.load(folder / WEIGHTS))
+    frame_sides = side_range(record.size for record in dataset.records)
+    network.spec = spec.replace(min_score=scored.best_threshold(), frame_sides=frame_sides)
+    save_weights()
+    onnx.save(graph.to_onnx(network), folder / ONNX)
+    (folder / INT8).unlink(missing_ok=True)
+    print(duskdet.export(folder, folder / INT8, int8=True, data=args.data))

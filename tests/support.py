@@ -125,3 +125,9 @@ def with_text(image):
     for text, place in (("2027-01-01 12:00:00", (14, 40)), ("CAM 1 NORTH GATE", (300, 460))):
         cv2.putText(image, text, place, cv2.FONT_HERSHEY_SIMPLEX, 1.0, (255, 255, 255), 2)
     return image
+
+
+def pretend_a_gpu(monkeypatch):
+    """For the choice of the runtime only."""
+    for name in ("_has_nvidia_driver", "_torch_has_cuda"):
+        monkeypatch.setattr(f"duskdet.inference.runtimes.{name}", lambda: True)

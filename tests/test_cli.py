@@ -37,7 +37,7 @@ def test_info(capsys):
     assert command("info", "isdg-net", "--json") == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["parameters"], result["gflops"]) == (4_236_056, 7.15)
-    assert duskdet.info().bundled == ["aerial", "hot-spots", "street", "trees"]
+    assert duskdet.info().bundled == ["aerial", "base", "hot-spots", "street", "trees"]
     assert duskdet.info("street").classes == ["person", "bicycle", "car"]
 
 

@@ -12,6 +12,8 @@ from duskdet.errors import InputError
 from duskdet.spec import SPEC_KEY, ModelSpec
 
 BUNDLED = Path(__file__).parent / "bundled"
+BASE = "base"
+"""The bundled model that training starts from."""
 HOT_SPOTS = "hot-spots"
 """The one bundled model that has no files."""
 HUB_PREFIX, HUB_CONFIG = "hub:", "config.json"
@@ -105,7 +107,10 @@ def metadata_of(weights: Path) -> dict[str, str]:
 
 
 def with_image_hashes(spec: ModelSpec, model_file: Path) -> ModelSpec:
-    """The spec with the hashes of its training images, if the model still lies in its run folder."""
+    """The spec with the hashes of its training images, if the model is bundled or still lies in its run folder."""
+    if model_file.parent.parent == BUNDLED:
+        stored = spec_of_weights(model_file.with_name(WEIGHTS))
+        return spec.replace(trained_on=stored.trained_on, perceptual_hashes=stored.perceptual_hashes)
     settings = model_file.with_name(SETTINGS)
     with suppress(OSError, ValueError, KeyError, TypeError):
         planned = ModelSpec.model_validate(json.loads(settings.read_bytes())["spec"])

@@ -83,6 +83,8 @@ class TrainSettings(Recipe):
     model: str = "dusk-n"
     """A preset, or a trained model to fine-tune."""
     scratch: bool = False
-    """Start dusk-n from random weights, and not from those of the bundled street model."""
+    """Start from random weights, and not from the bundled base model or the backbone's pretrained ones."""
+    backbone: str | None = None
+    """A pretrained timm model for the preset's backbone: a name such as resnet18.a1_in1k, or a folder."""
     seed: NonNegativeInt = 0
     """Decides the initial weights and every random draw."""

@@ -106,9 +106,13 @@ class Suppression(Frozen):
 
 class ModelSpec(Versioned):
     format_version: int = 2
-    """Version 1 lacks `frame_sides`, `user_code` and `scale_reflectance`, and opens with their defaults."""
+    """Version 1 lacks `backbone`, `frame_sides`, `user_code` and `scale_reflectance`, and opens with their defaults."""
     name: str
     architecture: Architecture
+    backbone: Annotated[str, Field(pattern=r"^\w+$")] | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
+    """The timm architecture that takes the place of the family's own backbone."""
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=2000)]
     box_type: BoxType = Field(default="boxes", alias="shape")
     cameras: Annotated[tuple[Camera, ...], Field(min_length=1)] = CAMERAS

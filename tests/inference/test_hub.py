@@ -137,7 +137,7 @@ def test_a_large_image_keeps_small_objects_and_those_larger_than_a_tile(detr, fi
 
 def test_classes_are_the_prompt_of_an_open_vocabulary_model(owl, tmp_path):
     image, prompt = noise(1), ["red deer", "boar"]
-    processor = transformers.OwlViTProcessor.from_pretrained(owl)
+    processor = transformers.OwlViTProcessor.from_pretrained(owl, backend="pil")
     with torch.no_grad():
         network = transformers.OwlViTForObjectDetection.from_pretrained(owl)
         outputs = network(**processor(images=image, text=[prompt], return_tensors="pt"))

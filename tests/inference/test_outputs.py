@@ -9,7 +9,7 @@ import time
 from functools import partial
 
 import pytest
-from support import COMMAND, UTM, command, lines, load, messages, mosaic, put, put_tiff
+from support import COMMAND, UTM, command, lines, load, messages, mosaic, pretend_a_gpu, put, put_tiff
 
 import duskdet
 from duskdet.errors import DuskdetError, UsageError
@@ -155,7 +155,7 @@ def test_cluster_workers_choose_their_own_runtime(tmp_path, monkeypatch):
     from duskdet.cluster import PackedModel
 
     with monkeypatch.context() as patch:
-        patch.setattr("duskdet.inference.runtimes._has_cuda", lambda *_: True)
+        pretend_a_gpu(patch)
         on_the_host = duskdet.load("street")
     assert on_the_host.runtime == "torch"
     on_a_worker = PackedModel.of(on_the_host).unpack(tmp_path)

@@ -220,6 +220,23 @@ def test_a_backend_makes_its_first_call_alone():
 
 def test_a_processor_held_to_avx2_predicts_in_float32(run, scenes):
     pair = next((scenes / "visible/val").iterdir())
-    code = f"import duskdet; d = duskdet.load({str(run.path)!r}); d.predict({str(pair)!r}); print(d.precision)"
+    model = run.path / "model.onnx"
+    code = f"import duskdet; d = duskdet.load({str(model)!r}); d.predict({str(pair)!r}); print(d.precision)"
     capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
     assert subprocess.check_output([sys.executable, "-c", code], env=capped, text=True).strip() == "float32"
+
+
+def test_a_compiled_model_is_reused_unless_it_is_damaged(scenes, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    images = scenes / "visible/val/0100D.jpg", scenes / "infrared/val/0100D.jpg"
+
+    def scores():
+        return duskdet.load("street", device="cpu").predict(*images, min_score=0.05).score.tolist()
+
+    expected = scores()
+    (stored,) = (tmp_path / "duskdet/compiled").iterdir()
+    whole, written = stored.read_bytes(), stored.stat().st_mtime_ns
+    assert expected and scores() == expected and stored.stat().st_mtime_ns == written
+    middle = len(whole) // 2
+    stored.write_bytes(whole[:middle] + bytes(20_000) + whole[middle + 20_000 :])
+    assert scores() == expected and bytes(20_000) not in stored.read_bytes()

@@ -277,3 +277,17 @@ def test_real_frame_folders(real, tmp_path):
     frames = real / "cameras/frames"
     assert duskdet.track(frames / "visible", frames / "infrared", out=tmp_path / "a.jsonl") == 20
     assert [row["id"] for row in lines(tmp_path / "a.jsonl")] == [f"{frame:04d}" for frame in range(20)]
+
+
+def test_a_still_picture_is_searched_once_and_a_slow_change_is_noticed(spotter, tmp_path, monkeypatch):
+    background = footage.ground((160, 128))
+    still = footage.spots(background, [(40, 60)])
+    with_newcomer = footage.spots(background, [(40, 60), (110, 60)])
+    fading_in = [cv2.addWeighted(still, 1 - share, with_newcomer, share, 0) for share in np.linspace(0, 1, 100)]
+    for index, frame in enumerate([still] * 20 + fading_in):
+        put(tmp_path / f"{index:03d}.png", frame)
+    searches, infer = [], spotter.infer
+    monkeypatch.setattr(spotter, "infer", lambda *given, **more: searches.append(1) or infer(*given, **more))
+    counts = [len(found) for _, found in duskdet.track_stream(tmp_path, model=spotter, fps=25)]
+    assert counts[:20] == [1] * 20 and counts[-1] == 2 and counts == sorted(counts)
+    assert 10 < len(searches) < 70

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from support import UTM, command, kill_when, lines, put, put_tiff
 
 import duskdet
+from duskdet.datasets import leaks
 from duskdet.datasets.dataset import open_dataset
 from duskdet.datasets.description import describe
 from duskdet.errors import InputError, UsageError
@@ -20,6 +21,7 @@ from duskdet.models.weights import build, start_from
 from duskdet.ops import boxes
 from duskdet.results.formats.yolo import yolo_lines
 from duskdet.settings import TrainSettings
+from duskdet.training import planning
 from duskdet.training.planning import make_plan
 from duskdet.types import Detections
 
@@ -33,7 +35,7 @@ def same_weights(first, second):
 
 def test_a_run_learns_and_ends_with_all_its_files(run):
     assert run.metrics.map50 > 0.85
-    assert {path.name for path in run.path.glob("[!.]*")} == {
+    assert {path.name for path in run.path.glob("[!.]*")} - {"model.int8.onnx"} == {
         "model.safetensors",
         "model.onnx",
         "metrics.json",
@@ -138,22 +140,30 @@ def planned(data, **settings):
 
 
 def test_dusk_n_starts_from_a_bundled_model_unless_told_not_to(few_scenes):
-    assert Path(planned(few_scenes).start).name == "street"
+    assert Path(planned(few_scenes).start).name == Path(planned(few_scenes, view="above").start).name == "base"
     assert planned(few_scenes, scratch=True).start is None
     assert planned(few_scenes, model="dusk-s").start is None
     with pytest.raises(UsageError, match="--scratch needs a preset"):
         planned(few_scenes, model="street", scratch=True)
 
 
-def test_a_bundled_model_that_has_seen_the_data_is_no_start(real, tmp_path):
-    """Not even if the files were saved anew, as the original MSRS has them."""
-    for split in ("train", "val"):
-        for path in sorted((real / "msrs/visible" / split).iterdir())[:6]:
-            put(tmp_path / split / f"visible/{path.stem}.png", cv2.imread(str(path))[..., ::-1])
-            put(tmp_path / split / f"labels/{path.stem}.txt", "0 0.5 0.5 0.1 0.2")
-    assert planned(tmp_path / "train").start is None
-    assert Path(planned(tmp_path / "val").start).name == "street"
-    assert planned(real / "vedai").start is None
+def test_a_base_that_has_seen_the_validation_images_is_no_start(real, tmp_path, monkeypatch):
+    """Not even if the files were saved anew. `street` stands in for the base, as its images are at hand."""
+    monkeypatch.setattr(planning, "BASE", "street")
+    for name, sources in {"seen": ("val", "train"), "unseen": ("train", "val")}.items():
+        for split, source in zip(("train", "val"), sources, strict=True):
+            for path in sorted((real / "msrs/visible" / source).iterdir())[:6]:
+                put(tmp_path / name / f"visible/{split}/{path.stem}.png", cv2.imread(str(path))[..., ::-1])
+                put(tmp_path / name / f"labels/{split}/{path.stem}.txt", "0 0.5 0.5 0.1 0.2")
+    assert planned(tmp_path / "seen").start is None
+    assert Path(planned(tmp_path / "unseen").start).name == "street"
+
+
+def test_the_base_has_seen_none_of_the_data_that_is_for_testing_only(real):
+    base = planning.stored_spec("base")
+    assert len(base.trained_on.split()) > 5000
+    for name in ("msrs", "vedai", "native/llvip", "native/m3fd", "native/dronevehicle"):
+        assert not leaks.any_seen(open_dataset(describe(real / name)).records, base)
 
 
 def test_outputs_of_shared_classes_carry_over():
@@ -161,7 +171,7 @@ def test_outputs_of_shared_classes_carry_over():
     start_from(network, trained)
     images = torch.rand(1, 4, 64, 64)
     before, after = trained(images)[0], network(images)[0]
-    assert torch.allclose(after[:, :5], before[:, [0, 1, 2, 3, 5]], atol=1e-5)
+    assert torch.allclose(after[:, [0, 1, 2, 3, 4, 6]], before[:, [0, 1, 2, 3, 5, 5]], atol=1e-5)
     assert not torch.allclose(after[:, 5], before[:, 4], atol=1e-5)
 
 

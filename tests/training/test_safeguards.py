@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from support import command, detections, load, noise, put, put_pairs
+from support import command, detections, load, noise, pretend_a_gpu, put, put_pairs
 
 import duskdet
 from duskdet.datasets.description import describe
@@ -204,7 +204,7 @@ def test_a_model_that_bfloat16_harms_runs_in_float32_and_cudnn_is_left_alone(few
 
 
 def test_the_cpu_is_used_when_it_is_asked_for(monkeypatch):
-    monkeypatch.setattr("duskdet.inference.runtimes._has_cuda", lambda _: True)
+    pretend_a_gpu(monkeypatch)
     assert (duskdet.load("street").runtime, duskdet.load("street", device="cpu").precision) == ("torch", "int8")
 
 
@@ -236,7 +236,8 @@ def test_the_view_is_a_setting(few_scenes):
 
 def test_fine_tuning_on_few_labels_of_known_classes_is_gentle(few_scenes, tmp_path):
     assert 20 < planned(few_scenes, model="street").few_objects < 80
-    assert planned(few_scenes).few_objects is None
+    assert planned(few_scenes).few_objects == planned(few_scenes, model="street").few_objects
+    assert planned(few_scenes, scratch=True).few_objects is None
     gentle = FastOptimiser(torch.nn.Linear(16, 16), False, few_objects=50)
     assert [gentle.fine_tuning_share(steps) for steps in (100, 3000)] == pytest.approx([0.1, 0.025])
     other = put(tmp_path / "other.yaml", json.dumps({"path": str(few_scenes), "classes": {"car": "cow"}}))
@@ -263,3 +264,10 @@ def test_unlabelled_ground_is_not_learnt_and_hard_negatives_are_aimed_at(tmp_pat
     assert not counted[bright].any()
     assert counted[~bright].mean() > 0.95
     assert (batch.images[..., 2] > 150).any((1, 2)).mean() > 0.3
+
+
+def test_the_zoom_widens_once_a_run_has_seen_its_data_often(few_scenes):
+    spec = preset_spec("dusk-n", load(few_scenes).classes)
+    sampler = CropSampler(build_cache(load(few_scenes).records, spec, None), spec, Crops(128, 200), [0], False)
+    early, late = (np.log(sampler.batch(step * sampler.steps_per_epoch + 1, 0).labels.sides[:, 1]) for step in (4, 64))
+    assert np.quantile(late, 0.98) > np.quantile(early, 0.98) + 0.1

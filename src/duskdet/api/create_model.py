@@ -22,7 +22,7 @@ def create_model(
     classes: Sequence[str] | None = None,
     *,
     fusion: "str | Module | None" = None,
-    backbone: "Module | None" = None,
+    backbone: "str | Module | None" = None,
     **options: Any,
 ) -> "Network":
     """A torch module for `train` and `compare`: a preset with random weights, or a trained model with its own.
@@ -31,19 +31,23 @@ def create_model(
         model: A preset, bundled model, run folder or weights file.
         classes: What a preset shall detect. By default `train` takes the classes of the data.
         fusion: A module from (visible (B, 3, H, W), infrared (B, 1, H, W)) to (B, C, H, W), or a built-in one's name.
-        backbone: A module from (B, C, H, W) to a list of feature maps.
+        backbone: A module from (B, C, H, W) to a list of feature maps, or a pretrained timm model's name or folder.
         options: Of the preset's family, such as `levels="4-8-16"` or `dysparse=False`.
     """
     require("torch", "train", "Creating a model")
+    from duskdet.models.timm_backbones import TimmBackbone
     from duskdet.models.user_parts import UserParts
     from duskdet.models.weights import build, load_network
 
     if isinstance(fusion, str):
         options["fusion"], fusion = fusion, None
-    parts, name = UserParts(fusion, backbone), os.fspath(model)
+    timm_backbone, name = None, os.fspath(model)
+    if isinstance(backbone, str):
+        timm_backbone, backbone = TimmBackbone.named(backbone), None
+    parts = UserParts(fusion, backbone)
     if name not in preset_names():
         weights = weights_of(locate(model, preset_names()))
-        if classes is not None or options:
+        if classes is not None or options or timm_backbone:
             raise UsageError(f"{name} is a trained model, whose classes and options are fixed")
         network = load_network(weights, parts if parts.names else None)
         network.spec = with_image_hashes(network.spec, weights)
@@ -54,4 +58,8 @@ def create_model(
         spec = preset_spec(name, ANY_CLASSES if classes is None else tuple(classes))
     except ValidationError as error:
         raise UsageError(explain(error)) from None
-    return build(with_options(spec, options).replace(name="+".join([name, *parts.names])), parts)
+    names = [name, *parts.names]
+    if timm_backbone:
+        names.append(timm_backbone.architecture)
+        spec, parts = spec.replace(backbone=timm_backbone.architecture), UserParts(fusion, timm_backbone.pretrained())
+    return build(with_options(spec, options).replace(name="+".join(names)), parts)

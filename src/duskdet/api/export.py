@@ -10,8 +10,9 @@ from duskdet.datasets.description import Description
 from duskdet.errors import InputError, UsageError, require
 from duskdet.evaluation.splits import scored_records
 from duskdet.evaluation.validation_set import ValidationSet
+from duskdet.inference.runtimes import AUTOMATIC_KEY
 from duskdet.io import files
-from duskdet.model_files import SETTINGS, ModelFiles, locate, spec_of_weights, with_image_hashes
+from duskdet.model_files import SETTINGS, ModelFiles, locate, spec_of_weights, weights_of, with_image_hashes
 from duskdet.models.families import preset_names
 from duskdet.training.plan import Plan
 from duskdet.types.result import ABSENT, TypedResult
@@ -64,29 +65,39 @@ def export(
     require("torch", "train", "Exporting")
     if format == "openvino":
         require("openvino", "openvino", "Exporting to OpenVINO")
-    files.ensure_new(out)
+    located = locate(model, preset_names())
+    weights = weights_of(located)
+    is_new = not (int8 and not end_to_end and _is_automatic_int8(out, located))
+    if is_new:
+        files.ensure_new(out)
     if out.suffix.lower() == ".xml":
         files.ensure_new(out.with_suffix(".bin"))
-    located = locate(model, preset_names())
-    if located.weights is None:
-        raise InputError(model, "is already an export; give the run folder or its model.safetensors")
     description = described(data) if data else _own_data(located)
     if int8 and description is None:
         raise UsageError("--int8 needs --data: real pairs to calibrate on and to check against")
     validation = None
     if description:
         dataset = open_checked(description)
-        spec = with_image_hashes(spec_of_weights(located.weights), located.weights)
+        spec = with_image_hashes(spec_of_weights(weights), weights)
         validation = ValidationSet(dataset, scored_records(dataset, None, spec)[0]).sample(_CHECKED_PAIRS)
 
     from duskdet.exporting.checked import write_end_to_end, write_export
 
-    with files.claim(out):
+    with files.claim(out, new=is_new):
         if end_to_end:
             scores = write_end_to_end(located, out, int8, validation, min_score)
         else:
             scores = write_export(located, out, format, int8, validation)
     return Export(path=str(out), format=format, int8=int8, **(asdict(scores) if scores else {"pairs": 0}))
+
+
+def _is_automatic_int8(out: Path, model: ModelFiles) -> bool:
+    """Whether it is the INT8 file that the model's run wrote by itself."""
+    import onnx
+
+    if not (model.int8 and out.exists() and out.samefile(model.int8)):
+        return False
+    return any(entry.key == AUTOMATIC_KEY for entry in onnx.load_from_string(out.read_bytes()).metadata_props)
 
 
 def _own_data(model: ModelFiles) -> Description | None:

@@ -22,7 +22,7 @@ from duskdet.evaluation.result import Evaluation
 from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.inference.detector import Detector
 from duskdet.io import files
-from duskdet.model_files import CHECKPOINT, METRICS, ONNX, REPORT, SETTINGS, WEIGHTS
+from duskdet.model_files import CHECKPOINT, INT8, METRICS, ONNX, REPORT, SETTINGS, WEIGHTS
 from duskdet.settings import TrainSettings
 from duskdet.training import launch
 from duskdet.training.division import Division, divide
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from duskdet.training.state import State
 
 log = logging.getLogger(__name__)
+_CAMERA_PAIRS = 100
+"""That a run compares the cameras on. Each takes seven further predictions."""
 
 
 @dataclass(frozen=True)
@@ -127,15 +129,16 @@ def _plan(data: Path, settings: TrainSettings, network: "Network | None") -> tup
     if settings.protocol and (resolution := benchmark(settings.protocol).train_resolution):
         description = description.replace(resolution=resolution)
     dataset = open_checked(description)
+    from duskdet.exporting.checked import ensure_exportable
     from duskdet.models.devices import pick_device
+    from duskdet.training import session, user_network
 
     pick_device(settings.device)
     if network is None:
-        return make_plan(data, description, dataset, settings), dataset
-
-    from duskdet.exporting.checked import ensure_exportable
-    from duskdet.training import user_network
-
+        plan = make_plan(data, description, dataset, settings)
+        if settings.backbone:
+            ensure_exportable(session.new_network(plan))
+        return plan, dataset
     if dropped := user_network.class_selection(network, dataset):
         description = user_network.without_classes(description, dropped)
         dataset = open_checked(description)
@@ -193,20 +196,25 @@ def _run(plan: Plan, dataset: Dataset, folder: Path, network: "Network | None") 
 
 def _finish(plan: Plan, state: "State", validation: ValidationSet, division: Division, folder: Path) -> None:
     """Everything is scored through the exported model, just as `evaluate` will score it. metrics.json comes last."""
-    from duskdet.exporting import checked, graph
+    from duskdet.exporting import checked, fastest, graph
     from duskdet.models.weights import save_network
     from duskdet.web import pages
 
     network = state.average.cpu()
-    exported = graph.to_onnx(network)
+    graphs = {ONNX: graph.to_onnx(network)}
 
-    def save() -> None:
-        files.write(folder / ONNX, graph.described(exported, network.spec).SerializeToString())
-        save_network(folder / WEIGHTS, network)
+    def save_graphs() -> None:
+        for name, exported in graphs.items():
+            files.write(folder / name, graph.described(exported, network.spec).SerializeToString())
 
-    save()
-    exported = checked.with_checked_precision(exported, network.spec, folder / ONNX, validation)
-    save()
+    (folder / INT8).unlink(missing_ok=True)
+    save_network(folder / WEIGHTS, network)
+    pairs = fastest.check_set(validation, plan.spec)
+    graphs[ONNX] = checked.with_checked_precision(graphs[ONNX], plan.spec, pairs)
+    if quantised := fastest.int8_graph(graphs[ONNX], plan.spec, pairs):
+        graphs[INT8] = quantised
+    save_graphs()
+    validation = replace(validation, canvases=pairs.canvases)
     detector = load(folder, device="cpu" if plan.settings.device == "cpu" else "auto")
     found = validation.detect(detector)
     if division.threshold:
@@ -214,9 +222,10 @@ def _finish(plan: Plan, state: "State", validation: ValidationSet, division: Div
     else:
         for_threshold = validation.score(found, plan.spec)
     network.spec = detector.spec = plan.spec.replace(min_score=plan.threshold(for_threshold))
-    save()
+    save_network(folder / WEIGHTS, network)
+    save_graphs()
 
-    assessment = assess(network.spec, validation, found, division.val_name, in_depth=True, detector=detector)
+    assessment = assess(network.spec, validation, found, division.val_name, True, detector, camera_pairs=_CAMERA_PAIRS)
     assessment = replace(assessment, metrics=state.position.added_to(assessment.metrics))
     command = pages.command("train", plan.data, **plan.settings.model_dump(exclude_defaults=True))
     write_report(folder / REPORT, assessment, command, network, plan.settings.model_dump())

@@ -36,7 +36,7 @@ class View:
         visible, infrared = (
             resize(grey, scaled_size(size_of(grey), min(1, FINE_WIDTH / grey.shape[1]))) for grey in greys
         )
-        return cls(visible, infrared, size_of(pair.visible), size_of(pair.infrared))
+        return cls(visible, infrared, pair.size, size_of(pair.infrared))
 
     def reoriented(self, orientation: int) -> "View":
         """With the infrared image turned or flipped as this EXIF orientation says."""

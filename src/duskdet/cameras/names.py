@@ -40,11 +40,6 @@ def fold(text: str) -> str:
     return normalize("NFC", text).casefold()
 
 
-def class_key(name: str) -> str:
-    """What all spellings of a class share."""
-    return re.sub(r"[\s_]+", " ", fold(normalize("NFKC", name))).strip()
-
-
 @dataclass(frozen=True)
 class Place:
     """What a folder's path says about the files in it."""

@@ -12,8 +12,9 @@ from duskdet.io import images
 from duskdet.io.bands import Bands, pair_of
 from duskdet.io.images import ImageLike
 from duskdet.ops import palettes
-from duskdet.ops.preprocess import stretch
-from duskdet.types import INFERRED, Array, Encoding, Pair, PairFiles, size_of
+from duskdet.ops.preprocess import scale_for, stretch
+from duskdet.spec import ModelSpec
+from duskdet.types import INFERRED, Array, Encoding, Pair, PairFiles, Size, size_of
 
 if TYPE_CHECKING:
     from duskdet.io.maps import Map
@@ -66,18 +67,25 @@ class _MapKey:
     identity: object
 
 
-def read_pair(files: PairFiles, notice: Notice | None = None) -> Pair:
+def read_pair(files: PairFiles, notice: Notice | None = None, spec: ModelSpec | None = None) -> Pair:
+    """With a `spec`, large images may come with only as many pixels as that model needs."""
+
+    def scale(size: Size, ground_m: float | None = None) -> float:
+        return files.zoom * scale_for(spec, size, files.ground_m or ground_m, files.path) if spec else 1
+
     if files.window:
         stamps = tuple(path.stat().st_mtime_ns for path in files.paths)
         rigs = tuple(rig.tobytes() for rig in files.rigs)
         identity = files.id, files.visible, files.infrared, files.stacked, files.encoding, rigs, stamps
-        pair = _shared_map(_MapKey(files, identity)).read(files.window)
+        shared, (left, top, right, bottom) = _shared_map(_MapKey(files, identity)), files.window
+        pair = shared.read(files.window, scale((right - left, bottom - top), shared.ground_m))
     elif opened := open_map(files):
         with closing(opened):
             pair = opened.read()
     else:
-        pair = as_pair(files.visible, files.infrared, files.stacked, files.id, notice, files.encoding)
-        pair = with_rig(pair, files.rigs)
+        bands = {"visible": images.read(files.visible, files.encoding, scale)} if files.visible else {}
+        bands |= read_bands(None, files.infrared, files.stacked, files.encoding)
+        pair = with_rig(from_bands(bands, files.id, notice), files.rigs)
     return replace(pair, ground_m=files.ground_m or pair.ground_m, zoom=files.zoom)
 
 

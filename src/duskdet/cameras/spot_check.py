@@ -21,11 +21,19 @@ def margins(pair: Pair, rigs: list[Array | None]) -> list[float]:
     size = _WIDTH, min(max(round(_WIDTH * height / width), 16), 4 * _WIDTH)
     # Green stands for grey, and is far cheaper.
     planes = np.empty((1 + len(rigs), size[1], size[0]), np.float32)
-    planes[0] = cv2.resize(pair.visible, size, interpolation=cv2.INTER_NEAREST)[..., 1]
+    planes[0] = _nearest(pair.visible, size)[..., 1]
     for plane, rig in zip(planes[1:], rigs, strict=True):
         plane[:] = _infrared_under(rig, pair, size)
     visible, *infrared = _directions(planes.reshape(len(planes), -1))
     return [_margin(visible, each) for each in infrared]
+
+
+def _nearest(pixels: Array, size: tuple[int, int]) -> Array:
+    """At a whole step, as for 640x480, this needs no copy."""
+    step = pixels.shape[1] // size[0]
+    if pixels.shape[:2] == (step * size[1], step * size[0]):
+        return pixels[::step, ::step]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_NEAREST)
 
 
 def _infrared_under(rig: Array | None, pair: Pair, size: tuple[int, int]) -> Array:
@@ -34,7 +42,7 @@ def _infrared_under(rig: Array | None, pair: Pair, size: tuple[int, int]) -> Arr
     if infrared.dtype not in (np.uint8, np.uint16, np.float32):
         infrared = infrared.astype(np.float32)
     if rig is None:
-        small = cv2.resize(infrared, size, interpolation=cv2.INTER_NEAREST)
+        small = _nearest(infrared, size)
     else:
         route = translation(-0.5, -0.5) @ stretch(pair.size, size) @ rig @ translation(0.5, 0.5)
         small = cv2.warpPerspective(infrared, route, size, borderMode=cv2.BORDER_REPLICATE)

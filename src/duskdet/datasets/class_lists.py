@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import class_key
 from duskdet.datasets import description
 from duskdet.datasets.description import Description
 from duskdet.errors import InputError

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from duskdet.cameras.names import class_key, fold
+from duskdet.cameras.class_names import class_key
+from duskdet.cameras.names import fold
 from duskdet.datasets.description import Description
 from duskdet.datasets.formats.base import BACKGROUND, DEFAULT_CLASS, IGNORE, warning
 from duskdet.datasets.inferences import Inference

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import class_key
 from duskdet.datasets.claims import Claim
 from duskdet.datasets.classes import Classes
 from duskdet.datasets.formats import outlines

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import class_key
 from duskdet.datasets.claims import Claim
 from duskdet.datasets.formats import outlines
 from duskdet.datasets.formats.base import BACKGROUND, IGNORE, Label

@@ -105,13 +105,13 @@ def _shifted(canvas: Canvas, distance_px: float, turn: int) -> Canvas:
     return replace(canvas, pixels=pixels)
 
 
-def cameras(detector: Detector, validation: ValidationSet, found: list[Detections]) -> dict[str, Any]:
+def cameras(detector: Detector, validation: ValidationSet, found: list[Detections], max_pairs: int) -> dict[str, Any]:
     """Each camera alone, and the infrared image shifted. `found` is from both cameras, as they are."""
     spec = detector.spec
     if validation.only or len(spec.cameras) < 2 or len(cameras_of(validation.records)) < 2:
         return {}
     quick = family_of(spec).lightweight
-    chosen = evenly_spaced(range(len(found)), MAX_PAIRS if quick else MAX_PAIRS // 4)
+    chosen = evenly_spaced(range(len(found)), max_pairs if quick else min(max_pairs, MAX_PAIRS // 4))
     shifted = set(chosen if quick else evenly_spaced(chosen, MAX_PAIRS // 16))
 
     def variants(index: int) -> dict[str | int, Detections]:

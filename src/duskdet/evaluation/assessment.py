@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from duskdet.cameras.class_names import meaning
 from duskdet.datasets.dataset import Dataset, fingerprint
 from duskdet.evaluation import analysis
-from duskdet.evaluation.classes import match_classes, meaning
+from duskdet.evaluation.classes import match_classes
 from duskdet.evaluation.miss_rate import reasonable
 from duskdet.evaluation.result import Evaluation
 from duskdet.evaluation.scores import Scored
@@ -34,6 +35,7 @@ def assess(
     in_depth: bool,
     detector: Detector | None = None,
     notes: Sequence[str] = (),
+    camera_pairs: int = analysis.MAX_PAIRS,
 ) -> Assessment:
     """`in_depth` adds what a report shows. Each camera alone takes further predictions, and so a `detector`."""
     dataset, records = validation.dataset, validation.records
@@ -66,7 +68,7 @@ def assess(
             "curves": scored.curves(),
         }
     if in_depth and detector:
-        metrics |= analysis.cameras(detector, validation, found)
+        metrics |= analysis.cameras(detector, validation, found, camera_pairs)
     return Assessment(spec, validation, scored, Evaluation(**metrics))
 
 

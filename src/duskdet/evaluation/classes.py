@@ -4,32 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import class_key, meaning
 from duskdet.datasets.dataset import Dataset
 from duskdet.errors import InputError
 from duskdet.types import Array
 
-_SYNONYMS = (
-    ("person", "persons", "people", "pedestrian", "pedestrians", "human", "humans"),
-    ("car", "cars", "automobile"),
-    ("bicycle", "bicycles", "bike", "bikes"),
-    ("motorcycle", "motorcycles", "motorbike", "motor"),
-    ("truck", "trucks", "lorry"),
-    ("bus", "buses"),
-    ("plane", "airplane", "aeroplane"),
-    ("boat", "boats", "ship", "ships"),
-    ("drone", "drones", "uav"),
-    ("tree", "trees"),
-    ("other vehicle", "othervehicle", "other-vehicle"),
-)
-_MEANING = {name: names[0] for names in _SYNONYMS for name in names}
 _UNNAMED = (("object",), ("0",))
 """What the readers call the only class of labels that name none."""
-
-
-def meaning(name: str) -> str:
-    """What a class's usual synonyms share."""
-    return _MEANING.get(class_key(name), class_key(name))
 
 
 @dataclass(frozen=True, eq=False)

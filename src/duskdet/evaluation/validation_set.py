@@ -1,7 +1,7 @@
 """Labelled records to score on: running a detector over them, and setting detections beside their labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from duskdet.cameras.pairs import read_pair
@@ -29,6 +29,13 @@ class ValidationSet:
     records: Sequence[Record]
     rule: Rule = "coco"
     only: Camera | None = None
+    canvases: Mapping[Record, Canvas] = field(default_factory=dict)
+    """Those that are prepared already."""
+
+    def prepared(self, spec: ModelSpec) -> "ValidationSet":
+        """With its images in memory, for several passes by models of this spec."""
+        canvases = ordered_map(partial(self.canvas, spec=spec), self.records)
+        return replace(self, canvases=dict(zip(self.records, canvases, strict=True)))
 
     def sample(self, count: int) -> "ValidationSet":
         return replace(self, records=evenly_spaced(self.records, count))
@@ -45,7 +52,7 @@ class ValidationSet:
         return replace(self, records=[changed.get(record, record) for record in self.records]), notes
 
     def canvas(self, record: Record, spec: ModelSpec) -> Canvas:
-        canvas = prepare(read_pair(record.files), spec)
+        canvas = self.canvases.get(record) or prepare(read_pair(record.files, spec=spec), spec)
         return canvas.only(self.only) if self.only else canvas
 
     def detect(self, detector: Detector) -> list[Detections]:

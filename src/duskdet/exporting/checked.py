@@ -51,14 +51,14 @@ def write_export(
     out.parent.mkdir(parents=True, exist_ok=True)
     with files.naming(out), TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
         result = None
-        for candidate in _candidates(float_graph, source.spec, int8, validation, Path(scratch)):
-            written = _write(candidate, format, Path(scratch))
+        for candidate in _candidates(float_graph, source.spec, int8, validation):
+            written = write_graph(candidate, format, Path(scratch))
             if not int8:
-                exported = _open(written, runtime, "float32").engine.start(False)
+                exported = open_graph(written, runtime, "float32").engine.start(False)
                 parity.ensure_same_outputs(source.engine.start(False), exported, source.spec, out)
             if validation is None:
                 break
-            result = Parity(expected, _worst_score(written, runtime, validation), len(validation.records))
+            result = Parity(expected, worst_score(written, runtime, validation), len(validation.records))
             if result.passed:
                 break
             log.info("That loses too much (mAP50 %.1f against %.1f)", 100 * result.export_map50, 100 * expected)
@@ -75,9 +75,7 @@ def write_end_to_end(
     source, float_graph = source_of(model)
     source.spec = source.spec.replace(min_score=source.threshold(min_score))
     ensure_supported(source.spec)
-    candidates = iter([float_graph])
-    if int8 and validation:
-        candidates = quantise.candidates(float_graph, source.spec, _calibration_batches(validation, source.spec))
+    candidates = _candidates(float_graph, source.spec, int8, validation if int8 else None)
     result = None
     for candidate in candidates:
         whole = end_to_end(candidate, source.spec)
@@ -92,14 +90,14 @@ def write_end_to_end(
     return result
 
 
-def with_checked_precision(
-    float_graph: onnx.ModelProto, spec: ModelSpec, path: Path, validation: ValidationSet
-) -> onnx.ModelProto:
-    """Marks the graph, which is saved at `path`, so that it runs in float32 by default if bfloat16 would cost it."""
-    if parity.loses_in_bfloat16(path, validation.sample(BFLOAT16_CHECK_PAIRS)):
-        log.info("The model loses accuracy in bfloat16, so it will run in float32")
-        return graph.described(float_graph, spec, **{FLOAT32_KEY: "1"})
-    return float_graph
+def with_checked_precision(float_graph: onnx.ModelProto, spec: ModelSpec, validation: ValidationSet) -> onnx.ModelProto:
+    """Marks the graph so that it runs in float32 by default, if bfloat16 would cost it accuracy."""
+    with TemporaryDirectory() as scratch:
+        path = write_graph(float_graph, "onnx", Path(scratch))
+        if not parity.loses_in_bfloat16(path, validation.sample(BFLOAT16_CHECK_PAIRS)):
+            return float_graph
+    log.info("The model loses accuracy in bfloat16, so it will run in float32")
+    return graph.described(float_graph, spec, **{FLOAT32_KEY: "1"})
 
 
 def ensure_exportable(network: Network) -> None:
@@ -108,8 +106,8 @@ def ensure_exportable(network: Network) -> None:
     name = ", ".join(modules.modules) if modules else network.spec.name
     with TemporaryDirectory() as scratch:
         try:
-            path = _write(graph.to_onnx(network), "onnx", Path(scratch))
-            exported = _open(path, "onnxruntime", "float32").engine.start(False)
+            path = write_graph(graph.to_onnx(network), "onnx", Path(scratch))
+            exported = open_graph(path, "onnxruntime", "float32").engine.start(False)
             parity.ensure_same_outputs(TorchBackend(network, "cpu"), exported, network.spec, "the export")
         except Exception as error:  # The exporter and the runtime share no narrower class.
             cause = str(error).strip().splitlines()[0][:200]
@@ -120,17 +118,17 @@ def ensure_exportable(network: Network) -> None:
 
 
 def _candidates(
-    float_graph: onnx.ModelProto, spec: ModelSpec, int8: bool, validation: ValidationSet | None, scratch: Path
+    float_graph: onnx.ModelProto, spec: ModelSpec, int8: bool, validation: ValidationSet | None
 ) -> Iterator[onnx.ModelProto]:
     if validation is None:
         yield float_graph
     elif int8:
-        yield from quantise.candidates(float_graph, spec, _calibration_batches(validation, spec))
+        yield from quantise.candidates(float_graph, spec, calibration_batches(validation, spec))
     else:
-        yield with_checked_precision(float_graph, spec, _write(float_graph, "onnx", scratch), validation)
+        yield with_checked_precision(float_graph, spec, validation)
 
 
-def _calibration_batches(validation: ValidationSet, spec: ModelSpec) -> list[Array]:
+def calibration_batches(validation: ValidationSet, spec: ModelSpec) -> list[Array]:
     records = validation.dataset.split("train") or validation.dataset.records
     canvases = [validation.canvas(record, spec) for record in evenly_spaced(records, _CALIBRATION_PAIRS)]
     # Either camera may be lost later, and the ranges must cover that too.
@@ -138,7 +136,7 @@ def _calibration_batches(validation: ValidationSet, spec: ModelSpec) -> list[Arr
     return [padded(canvas.pixels[:_CALIBRATION_SIDE, :_CALIBRATION_SIDE], spec) for canvas in canvases]
 
 
-def _write(candidate: onnx.ModelProto, format: ExportFormat, scratch: Path) -> Path:
+def write_graph(candidate: onnx.ModelProto, format: ExportFormat, scratch: Path) -> Path:
     """Returns the ONNX or XML file."""
     (scratch / ONNX).write_bytes(candidate.SerializeToString())
     if format == "onnx":
@@ -157,11 +155,11 @@ def _move(written: Path, out: Path) -> None:
         whole.replace(temporary)
 
 
-def _open(path: Path, runtime: Runtime = "auto", precision: Precision = "auto") -> Detector:
-    return Detector(open_engine(locate(path), runtime, precision))
+def open_graph(path: Path, runtime: Runtime = "auto", precision: Precision = "auto") -> Detector:
+    return Detector(open_engine(locate(path), runtime, precision, device="cpu"))
 
 
-def _worst_score(path: Path, runtime: Runtime, validation: ValidationSet) -> float:
+def worst_score(path: Path, runtime: Runtime, validation: ValidationSet) -> float:
     """In the format's own runtime, and in the one that `load` would pick: they round INT8 differently."""
-    detectors = {detector.runtime: detector for detector in (_open(path, runtime), _open(path))}
+    detectors = {detector.runtime: detector for detector in (open_graph(path, runtime), open_graph(path))}
     return min(parity.score(detector, validation) for detector in detectors.values())

@@ -64,7 +64,7 @@ class Task:
         """A bad file gives an outcome with an error, so that the rest go on."""
         notices: list[object] = []
         try:
-            pair = pairs.read_pair(unit, notices.append)
+            pair = pairs.read_pair(unit, notices.append, detector.spec)
             detector.check_cameras(pair, unit.path)
             canvas = prepare(pair, detector.spec)
         except (InputError, OSError) as error:
@@ -77,7 +77,8 @@ class Task:
         if self.class_ids is not None:
             found = found[np.isin(found.class_id, self.class_ids)]
         if self.draw and (len(found) or not unit.window):
-            _save_picture(self.draw, unit, pair, found, detector.spec.box_type == "points")
+            whole = pairs.read_pair(unit) if pair.full_size else pair
+            _save_picture(self.draw, unit, whole, found, detector.spec.box_type == "points")
         return Outcome(pair.size, found, notices=tuple(map(str, notices)))
 
     def run_all(self, detector: Detector, units: Sequence[PairFiles]) -> Iterator[Outcome]:

@@ -1,5 +1,6 @@
 """ONNX Runtime and OpenVINO as backends, and the choice among them and torch."""
 
+import hashlib
 import os
 import sys
 import threading
@@ -11,7 +12,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from duskdet.errors import DuskdetError, InputError, UsageError, require
-from duskdet.machine import bfloat16_allowed, cores, workers
+from duskdet.inference import compiled_cache
+from duskdet.inference.batching import Batching
+from duskdet.machine import bfloat16_allowed, cores, cpu_info, workers
 from duskdet.model_files import ModelFiles, spec_from, spec_of_weights
 from duskdet.settings import Device, Precision, Runtime
 from duskdet.spec import SPEC_KEY, ModelSpec
@@ -19,10 +22,13 @@ from duskdet.types import Array, Backend
 
 INT8_KEY = "duskdet_int8"
 """Present in the metadata of a quantised export."""
+AUTOMATIC_KEY = "duskdet_automatic"
+"""Present in the metadata of the quantised graph that a run ends with. An export may replace that."""
 END_TO_END_KEY = "duskdet_end_to_end"
 """Present in the metadata of an export that holds its own preprocessing."""
 FLOAT32_KEY = "duskdet_float32"
 """Present in the metadata of a graph that was found to lose accuracy in bfloat16."""
+_CUDA_PROVIDER = "CUDAExecutionProvider"
 _MAX_STATIC_SHAPES = 6
 _FIRST_CALL = threading.Lock()
 
@@ -53,8 +59,8 @@ def open_engine(
     check_choices(runtime, precision, device)
     requested = runtime, precision
     if runtime == "auto":
-        runtime = _fastest_runtime(model, precision, device)
-        if precision == "auto" and model.int8 and runtime != "torch" and device != "cuda":
+        runtime, on_gpu = _fastest_runtime(model, precision, device)
+        if precision == "auto" and model.int8 and runtime != "torch" and not on_gpu:
             precision = "int8"
     graph = model.int8 if precision == "int8" and model.int8 else model.graph
     if runtime == "torch":
@@ -67,7 +73,8 @@ def open_engine(
         raise UsageError("OpenVINO does not run on CUDA; choose torch or onnxruntime")
     else:
         # A runtime that the user names runs in float32, unless they name the precision too.
-        engine = _openvino(graph, "float32" if requested == ("openvino", "auto") else precision, threads or cores())
+        wanted = "float32" if requested == ("openvino", "auto") else precision
+        engine = _openvino(graph, wanted, threads or cores(), cached=model.folder is not None)
     if precision not in ("auto", engine.precision):
         raise InputError(model.name, f"cannot run in {precision} on {runtime} here; it runs in {engine.precision}")
 
@@ -87,15 +94,20 @@ def check_choices(runtime: Runtime, precision: Precision, device: Device) -> Non
             raise UsageError(f"there is no {name} '{value}'; choose from {', '.join(get_args(choices))}")
 
 
-def _fastest_runtime(model: ModelFiles, precision: Precision, device: Device) -> Runtime:
+def _fastest_runtime(model: ModelFiles, precision: Precision, device: Device) -> tuple[Runtime, bool]:
+    """And whether it will run on a GPU."""
     if model.graph is None:
-        return "torch"
-    wants_gpu = device == "cuda" or (device == "auto" and precision != "int8" and _has_cuda(model))
-    if wants_gpu and _torch_can_build(model):
-        return "torch"
-    if model.graph.suffix == ".xml" or (find_spec("openvino") and device != "cuda"):
-        return "openvino"
-    return "onnxruntime"
+        return "torch", False
+    if model.graph.suffix == ".xml":
+        return "openvino", False
+    if device == "cuda" or (device == "auto" and precision != "int8" and _has_nvidia_driver()):
+        if precision != "bfloat16" and _CUDA_PROVIDER in import_onnxruntime().get_available_providers():
+            return "onnxruntime", True
+        if _torch_can_build(model) and (device == "cuda" or _torch_has_cuda()):
+            return "torch", True
+    if device == "cuda":
+        return "onnxruntime", True
+    return "openvino" if find_spec("openvino") else "onnxruntime", False
 
 
 def _torch_can_build(model: ModelFiles) -> bool:
@@ -118,14 +130,13 @@ def _first_call_alone(backend: Backend) -> Backend:
     return call
 
 
-def _has_cuda(model: ModelFiles) -> bool:
-    """Looks for the driver first, as importing torch takes longer than most predictions."""
-    driver = (
-        Path("/proc/driver/nvidia/version").exists()
-        or Path(os.environ.get("SYSTEMROOT", "/"), "System32/nvcuda.dll").exists()
-    )
-    if not (model.weights and driver and find_spec("torch")):
-        return False
+def _has_nvidia_driver() -> bool:
+    """Asked first, as importing torch takes longer than most predictions."""
+    on_windows = Path(os.environ.get("SYSTEMROOT", "/"), "System32/nvcuda.dll")
+    return Path("/proc/driver/nvidia/version").exists() or on_windows.exists()
+
+
+def _torch_has_cuda() -> bool:
     from duskdet.models.devices import pick_device
 
     return pick_device() == "cuda"
@@ -141,8 +152,13 @@ def _torch(model: ModelFiles, precision: Precision, device: Device) -> Engine:
 
     network = load_network(model.weights)
     chosen = "bfloat16" if precision == "bfloat16" else "float32"
-    backend = TorchBackend(network, pick_device(device), chosen == "bfloat16")
-    return Engine(network.spec, "torch", chosen, model.weights, lambda _: backend)
+    device = pick_device(device)
+    backend = TorchBackend(network, device, chosen == "bfloat16")
+
+    def start(concurrent: bool) -> Backend:
+        return Batching(backend) if concurrent and device == "cuda" else backend
+
+    return Engine(network.spec, "torch", chosen, model.weights, start)
 
 
 def _spec_of_graph(metadata: dict[str, str], path: Path) -> ModelSpec:
@@ -162,8 +178,10 @@ def import_onnxruntime() -> Any:
 def _onnxruntime(path: Path, threads: int, device: Device) -> Engine:
     onnxruntime = import_onnxruntime()
     providers = ["CPUExecutionProvider"]
-    if device != "cpu" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        providers.insert(0, "CUDAExecutionProvider")
+    if device != "cpu" and _CUDA_PROVIDER in onnxruntime.get_available_providers():
+        providers.insert(0, _CUDA_PROVIDER)
+        # The CUDA libraries that pip installs lie where the system does not look.
+        onnxruntime.preload_dlls()
     elif device == "cuda":
         raise DuskdetError("CUDA was asked for, but this ONNX Runtime has no CUDA provider; install onnxruntime-gpu")
 
@@ -179,8 +197,14 @@ def _onnxruntime(path: Path, threads: int, device: Device) -> Engine:
             raise InputError(path, f"is not a readable ONNX model ({str(error).splitlines()[0][-120:]})") from None
 
     def start(concurrent: bool) -> Backend:
-        run = session(concurrent).run
-        return lambda images: tuple(run(None, {"images": images}))
+        on_gpu = _CUDA_PROVIDER in session(False).get_providers()
+        run = session(concurrent and not on_gpu).run
+
+        def backend(images: Array) -> tuple[Array, Array]:
+            boxes, scores = run(None, {"images": images})
+            return boxes, scores
+
+        return Batching(backend) if concurrent and on_gpu else backend
 
     metadata = session(False).get_modelmeta().custom_metadata_map
     return Engine(
@@ -223,7 +247,8 @@ def _has_bfloat16() -> bool:
     return bfloat16_allowed() and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
-def _openvino(path: Path, precision: Precision, threads: int) -> Engine:
+def _openvino(path: Path, precision: Precision, threads: int, cached: bool) -> Engine:
+    identity = _identity(path) if cached and path.suffix == ".onnx" else None
     model, metadata = read_openvino(path)
     # Left alone, OpenVINO takes float16 on Arm, and bfloat16 between INT8 layers: neither was checked.
     wants_bfloat16 = precision == "bfloat16" or (precision == "auto" and FLOAT32_KEY not in metadata)
@@ -239,15 +264,22 @@ def _openvino(path: Path, precision: Precision, threads: int) -> Engine:
         "openvino",
         chosen,
         path,
-        lambda concurrent: _OpenVino(model, hint, threads, concurrent),
+        lambda concurrent: _OpenVino(model, hint, threads, concurrent, identity),
     )
+
+
+def _identity(graph: Path) -> object:
+    """What decides a compiled model, apart from its shape and options. A cache may be shared between machines."""
+    limits = [value for name, value in sorted(os.environ.items()) if name.endswith("MAX_CPU_ISA")]
+    cpu = _core().get_property("CPU", "FULL_DEVICE_NAME"), cpu_info("flags"), cpu_info("Features")
+    return hashlib.sha256(graph.read_bytes()).digest(), import_openvino().get_version(), cpu, limits
 
 
 class _OpenVino:
     """Compiles the model for each of the first few input shapes, which is faster, and then once for any shape."""
 
-    def __init__(self, model: Any, precision: str, threads: int, concurrent: bool) -> None:
-        self._model = model
+    def __init__(self, model: Any, precision: str, threads: int, concurrent: bool, identity: object) -> None:
+        self._model, self._identity = model, identity
         self._options = {
             "INFERENCE_PRECISION_HINT": precision,
             "NUM_STREAMS": min(workers(), threads) if concurrent else 1,
@@ -262,12 +294,22 @@ class _OpenVino:
         with self._lock:
             shape = images.shape if images.shape in self._compiled or len(self._compiled) < _MAX_STATIC_SHAPES else None
             if shape not in self._compiled:
-                model = self._model.clone()
-                if shape:
-                    model.reshape(list(shape))
-                self._compiled[shape] = _core().compile_model(model, "CPU", self._options), []
+                self._compiled[shape] = self._compile(shape), []
             compiled, idle = self._compiled[shape]
             request = idle.pop() if idle else compiled.create_infer_request()
         boxes, scores = request.infer(images, share_inputs=True).to_tuple()
         idle.append(request)
         return boxes, scores
+
+    def _compile(self, shape: tuple[int, ...] | None) -> Any:
+        """Only the first shape is cached, or a collection of pictures would crowd out all else."""
+        key = (self._identity, shape, self._options) if self._identity and not self._compiled else None
+        if key and (compiled := compiled_cache.load(_core(), key, self._options)):
+            return compiled
+        model = self._model.clone()
+        if shape:
+            model.reshape(list(shape))
+        compiled = _core().compile_model(model, "CPU", self._options)
+        if key:
+            compiled_cache.store(compiled, key)
+        return compiled

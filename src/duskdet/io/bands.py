@@ -12,7 +12,7 @@ from duskdet.io.lazy import lazy
 from duskdet.ops import palettes, thermal
 from duskdet.ops.palettes import Palette
 from duskdet.ops.visible import is_reflectance, scale_reflectance, white_level
-from duskdet.types import INFERRED, Array, Encoding, Pair
+from duskdet.types import INFERRED, Array, Encoding, Pair, Size
 
 MAX_PIXELS = 250_000_000
 """Of an image that is decoded whole. TIFFs are read by window, and may be far larger."""
@@ -43,6 +43,8 @@ class Bands:
     """A pixel's width and height on the ground."""
     is_stacked: bool = False
     """Whether the user says that it holds both cameras."""
+    full_size: Size | None = None
+    """Of the image or window, if it was read with fewer pixels."""
 
     @lazy
     def as_stacked(self) -> "Bands":
@@ -213,6 +215,7 @@ def pair_of(visible: Bands | None, infrared: Bands | None, stacked: Bands | None
         infrared_white=infrared.infrared_white if infrared else None,
         pixel_aspect=height_m / width_m,
         is_window=first.whole is not None,
+        full_size=first.full_size,
     )
 
 

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 ImageLike = Union[str, os.PathLike[str], Array, "Image"]
 _MAX_BYTES = 2 << 30
+_MIN_REDUCED_PIXELS = 1_000_000
+"""A smaller JPEG is always decoded whole, and so gives exactly the result of its pixels as an array."""
 _MAX_STRAY_BYTES = 16
 _END_OF_IMAGE, _UNDECODED = b"\xff\xd9", 128
 _ORIENTATION_TAG = 274
@@ -28,7 +31,7 @@ _ORIENTATION_TAG = 274
 
 def is_tiff(path: Path) -> bool:
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
     except OSError:
         return False
@@ -43,7 +46,8 @@ def upright(pixels: Array, orientation: int) -> Array:
     return pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
 
 
-def read(path: Path, encoding: Encoding = INFERRED) -> Bands:
+def read(path: Path, encoding: Encoding = INFERRED, scale_for: Callable[[Size], float] | None = None) -> Bands:
+    """`scale_for` gives the scale at which an image of some size will be used. A large JPEG is then decoded smaller."""
     if is_tiff(path):
         from duskdet.io.tiff import Tiff
 
@@ -58,21 +62,37 @@ def read(path: Path, encoding: Encoding = INFERRED) -> Bands:
         raw = radiometric.read(data, header.size) if header.format == "JPEG" else None
     except ValueError as error:
         raise InputError(path, f"the FLIR raw data is damaged ({error})") from None
-    pixels = np.atleast_3d(_decode(data, header, path) if raw is None else _decode_preview(data, header, path))
+    reduction = _reduction(header, scale_for(header.size)) if scale_for else 1
+    pixels = np.atleast_3d(
+        _decode(data, header, path, reduction) if raw is None else _decode_preview(data, header, path)
+    )
     # Grey with alpha comes out of OpenCV as four bands, of which the last is no camera.
     tags = (None, None, None, "mask") if header.mode in ("LA", "P") and pixels.shape[2] == 4 else ()
     bands = Bands(path, upright(pixels, orientation), encoding=encoding, tags=tags)
     if raw is None:
-        return bands
+        is_whole = size_of(pixels) == header.size
+        return bands if is_whole else replace(bands, full_size=_turned(header.size, orientation))
     window = digital_zoom.shown_window(raw.counts, pixels)
     counts = digital_zoom.cut_out(raw.counts, window, size_of(pixels))
     return replace(bands, counts=np.ascontiguousarray(upright(counts, orientation)), counts_window=window)
 
 
-def _decode(data: bytes, header: "Image", path: Path) -> Array:
+def _reduction(header: "Image", scale: float) -> int:
+    """The largest of JPEG's factors that divides the sides and leaves enough pixels."""
+    width, height = header.size
+    if header.format != "JPEG" or width * height < _MIN_REDUCED_PIXELS:
+        return 1
+    return next((factor for factor in (8, 4, 2) if factor * scale <= 1 and width % factor == height % factor == 0), 1)
+
+
+def _turned(size: Size, orientation: int) -> Size:
+    return (size[1], size[0]) if orientation in (5, 6, 7, 8) else size
+
+
+def _decode(data: bytes, header: "Image", path: Path, reduction: int = 1) -> Array:
     """Grey, RGB or RGBA, as stored."""
     is_plain_jpeg = header.format == "JPEG" and header.mode in ("L", "RGB")
-    if is_plain_jpeg and (pixels := _decode_jpeg(data, header, path)) is not None:
+    if is_plain_jpeg and (pixels := _decode_jpeg(data, header, path, reduction)) is not None:
         return pixels
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None:
@@ -96,12 +116,13 @@ def _decode_preview(data: bytes, header: "Image", path: Path) -> Array:
         raise
 
 
-def _decode_jpeg(data: bytes, header: "Image", path: Path) -> Array | None:
+def _decode_jpeg(data: bytes, header: "Image", path: Path, reduction: int) -> Array | None:
     """None if libjpeg objects to something that loses no pixels. Unlike OpenCV, this hears of damaged data."""
     import simplejpeg  # type: ignore[import-untyped, unused-ignore]
 
+    size = {"min_width": header.width // reduction, "min_height": header.height // reduction}
     try:
-        return simplejpeg.decode_jpeg(data, "GRAY" if header.mode == "L" else "RGB", strict=True)
+        return simplejpeg.decode_jpeg(data, "GRAY" if header.mode == "L" else "RGB", strict=True, **size)
     except ValueError as error:
         complaint = str(error)
     # Some cameras pad their files. More than a little, in place of zeros, is picture data that was never reached.
@@ -128,7 +149,7 @@ def displayed_size(path: Path) -> Size:
         except OSError as error:
             raise InputError(path, (error.strerror or "cannot be read").lower()) from None
         width, height = header.size
-    return (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+    return _turned((width, height), orientation)
 
 
 def has_8_bits(path: Path) -> bool:

@@ -66,17 +66,22 @@ class Map:
             return True
         raise InputError(self._files.paths[1], f"cannot be laid over {self._first.path}: only one has a local grid")
 
-    def read(self, window: Window | None = None) -> Pair:
-        return self.read_with_bands(window)[0]
+    def read(self, window: Window | None = None, scale: float = 1) -> Pair:
+        """A window that will be used at a smaller `scale` is read from the files' overviews, if they have some."""
+        return self.read_with_bands(window, scale)[0]
 
-    def read_with_bands(self, window: Window | None = None) -> tuple[Pair, dict[str, Bands]]:
+    def read_with_bands(self, window: Window | None = None, scale: float = 1) -> tuple[Pair, dict[str, Bands]]:
         """The pair, and what it was made from."""
         second = self._second
         same_grid = second is None or (self.on_one_grid and second.georeference == self.georeference)
         resampled = bool(self._files.rigs) or (self.by_coordinates and not same_grid)
         with self._lock:
+            shared = {1} if resampled else set.intersection(*(tiff.overviews for tiff in self._tiffs.values()))
+            reduction = max((factor for factor in shared if factor * scale <= 1), default=1)
             bands = {
-                role: tiff.read(window) for role, tiff in self._tiffs.items() if not (resampled and tiff is second)
+                role: tiff.read(window, reduction)
+                for role, tiff in self._tiffs.items()
+                if not (resampled and tiff is second)
             }
             if second and resampled:
                 window = window or (0, 0, *self.size)

@@ -117,11 +117,19 @@ class Tiff:
         usable = [None if tag in ("grey", "mask") or tag in described else tag for tag in tagged]
         return [description or tag for description, tag in zip(described, usable, strict=True)]
 
-    def read(self, window: Window | None = None) -> Bands:
+    def read(self, window: Window | None = None, reduction: int = 1) -> Bands:
+        """`reduction` is one of `overviews`."""
         if window is None:
             check_size(self.path, *self.size, MAX_PIXELS * 5 // max(self._count, 5))
             return self._bands((0, 0, *self.size))
-        return replace(self._bands(window), whole=self.sample)
+        return replace(self._bands(window, reduction), whole=self.sample)
+
+    @lazy
+    def overviews(self) -> set[int]:
+        """The factors by which the file holds itself reduced, and 1. Of a colour table's numbers, a mean is no use."""
+        with self._reading():
+            is_plain = len(self._pages) == 1 and self._colour_table is None
+            return {1, *(self.source.overviews(1) if is_plain else ())}
 
     @lazy
     def sample(self) -> Bands:
@@ -152,13 +160,15 @@ class Tiff:
                     parts, step = parts[::2], 2 * step
         return parts
 
-    def _bands(self, window: Window) -> Bands:
+    def _bands(self, window: Window, reduction: int = 1) -> Bands:
         left, top, right, bottom = window
         part = (top, bottom), (left, right)
+        shape = -((top - bottom) // reduction), -((left - right) // reduction)
+        full_size = (right - left, bottom - top) if reduction > 1 else None
         with self._reading():
-            planes = [plane for page in self._pages for plane in page.read(window=part)]
+            planes = [plane for page in self._pages for plane in page.read(window=part, out_shape=shape)]
             has_mask = self.source.mask_flag_enums[0] == [MaskFlags.per_dataset]
-            valid = self.source.read_masks(1, window=part) > 0 if has_mask else None
+            valid = self.source.read_masks(1, window=part, out_shape=shape) > 0 if has_mask else None
             if self.source.nodata is not None:
                 filled = np.logical_or.reduce([plane != self.source.nodata for plane in planes])
                 valid = filled if valid is None else valid & filled
@@ -168,7 +178,15 @@ class Tiff:
                 if self._white_is_zero:
                     planes[0] = self._right_way_up(planes[0])
                 pixels = _interleaved(planes)
-            return Bands(self.path, pixels, valid=valid, tags=self._tags, encoding=self._encoding, pixel_m=self.pixel_m)
+        return Bands(
+            self.path,
+            pixels,
+            valid=valid,
+            tags=self._tags,
+            encoding=self._encoding,
+            pixel_m=self.pixel_m,
+            full_size=full_size,
+        )
 
     def _right_way_up(self, plane: Array) -> Array:
         if plane.dtype.kind != "u":

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from duskdet.cameras import pairs
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import class_key, meaning
 from duskdet.cameras.rigs import ALIGNED
 from duskdet.errors import DuskdetError, InputError
-from duskdet.evaluation.classes import meaning
 from duskdet.inference import batch, resuming, sources
 from duskdet.inference.batch import Outcome, Task
 from duskdet.inference.classes import class_ids

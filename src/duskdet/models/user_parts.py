@@ -34,7 +34,7 @@ def _probe(module: nn.Module, role: str, *input_channels: int) -> Any:
     try:
         with torch.no_grad():
             return module.eval()(*inputs)
-    except (RuntimeError, TypeError, ValueError) as error:
+    except (RuntimeError, TypeError, ValueError, AssertionError) as error:
         shapes = " and ".join(f"(B, {count}, H, W)" for count in input_channels)
         raise UsageError(f"the {role} {type(module).__name__} fails when it is given {shapes}: {error}") from error
     finally:

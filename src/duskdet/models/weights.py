@@ -1,5 +1,6 @@
 """Building a network from its spec, and keeping both in a safetensors file, which cannot carry code."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from duskdet.errors import DuskdetError, InputError, UsageError, explain
 from duskdet.io import files
 from duskdet.model_files import spec_of_weights
+from duskdet.models import timm_backbones
 from duskdet.models.families import family_of
 from duskdet.models.network import Network, same_task
 from duskdet.models.user_parts import UserParts
@@ -19,7 +21,10 @@ from duskdet.spec import SPEC_KEY, ModelSpec
 
 def build(spec: ModelSpec, parts: UserParts | None = None) -> Network:
     """With random weights."""
-    return family_of(spec).network(spec, parts or UserParts())
+    parts = parts or UserParts()
+    if spec.backbone and parts.backbone is None:
+        parts = replace(parts, backbone=timm_backbones.untrained(spec.backbone))
+    return family_of(spec).network(spec, parts)
 
 
 def build_aside(spec: ModelSpec, parts: UserParts | None = None) -> Network:

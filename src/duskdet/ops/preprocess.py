@@ -139,7 +139,8 @@ def prepare(pair: Pair, spec: ModelSpec, zoom: float = 1) -> Canvas:
         placed = {camera: resize(pixels, size) for camera, pixels in images.items()}
     else:
         to_canvas = stretch(covered, size) @ translation(-extent[0], -extent[1])
-        routes = {"visible": to_canvas, "infrared": to_canvas @ rig}
+        assert pair.visible is not None
+        routes = {"visible": to_canvas @ stretch(size_of(pair.visible), pair.size), "infrared": to_canvas @ rig}
         placed = {camera: warp(pixels, routes[camera], size) for camera, pixels in images.items()}
 
     if "visible" in placed:

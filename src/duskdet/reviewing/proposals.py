@@ -9,10 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import class_key, meaning
 from duskdet.cameras.pairs import read_pair
 from duskdet.errors import InputError
-from duskdet.evaluation.classes import meaning
 from duskdet.inference.detector import Detector
 from duskdet.inference.journal import stamp
 from duskdet.io import files

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import class_key
 from duskdet.errors import UsageError
 from duskdet.ops import boxes
 from duskdet.reviewing.decisions import Before, Complete, Decision, DecisionLog, Undo, Verdict

@@ -15,7 +15,7 @@ from duskdet.inference.classes import class_ids
 from duskdet.inference.detector import Detector
 from duskdet.inference.scale import ScaleMemory
 from duskdet.machine import ordered_map
-from duskdet.ops.preprocess import prepare
+from duskdet.ops.preprocess import Canvas, prepare
 from duskdet.tracking import addresses
 from duskdet.tracking.events import Event, EventFinder, check_in_picture
 from duskdet.tracking.ground import ground_locator
@@ -23,6 +23,7 @@ from duskdet.tracking.health import GapReporter
 from duskdet.tracking.motion import CameraMotion, Thumbnail
 from duskdet.tracking.settings import RigSettings
 from duskdet.tracking.sources import Sources, Watched
+from duskdet.tracking.stillness import Stillness
 from duskdet.tracking.tracker import WEAK_SHARE, Tracker, solver
 from duskdet.types import Array, Camera, Detections, Pair, Size
 
@@ -46,11 +47,14 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class _Searched:
+class _Frame:
     pair: Pair
     faults: dict[Camera, str]
-    found: Detections | None = None
+    canvas: Canvas | None = None
+    """None if no camera had a frame."""
     thumbnail: Thumbnail | None = None
+    found: Detections | None = None
+    """None before the search, and if the picture is that of the frame before."""
 
 
 class RigTracker:
@@ -73,9 +77,10 @@ class RigTracker:
         self._scales = ScaleMemory()
         self._size: Size | None = None
         self._countable = False
+        self._last_found = Detections.empty()
 
     def warm_up(self, pair: Pair) -> None:
-        self._search((self._zoomed(pair, self._shares_model), None), self._shares_model)
+        self._search(self._prepare((self._zoomed(pair, self._shares_model), None)), self._shares_model)
         solver()
 
     def steps(self, sources: Sources, origin_s: float, seconds: float | None) -> Iterator[Step]:
@@ -85,11 +90,13 @@ class RigTracker:
         concurrent = self._shares_model or not sources.live
         watched = ((self._zoomed(self._stand_in.complete(pair), concurrent), frozen) for pair, frozen in pairs)
         each = map if sources.live else ordered_map
+        stillness = Stillness()
+        judged = ((one, one.canvas and stillness.is_unchanged(one.canvas)) for one in each(self._prepare, watched))
         number, time_s = 0, 0.0
-        for searched in each(lambda item: self._search(item, concurrent), watched):
-            number += bool(searched.pair.id)
-            time_s = searched.pair.time_s or 0
-            step = self._step(searched, number, time_s)
+        for frame in each(lambda item: item[0] if item[1] else self._search(item[0], concurrent), judged):
+            number += bool(frame.pair.id)
+            time_s = frame.pair.time_s or 0
+            step = self._step(frame, number, time_s)
             yield self._labelled(step, sources.live, time_s)
         gone = self._finder.forget_all_but(self._tracker.ids(time_s - _GONE_AT_END_S))
         yield self._labelled(Step(self.settings, gone), sources.live, time_s)
@@ -102,13 +109,13 @@ class RigTracker:
             return pair
         return self._scales.zoomed(pair, self._detector.spec, partial(self._detector.infer, concurrent=concurrent))
 
-    def _search(self, watched: Watched, concurrent: bool) -> _Searched:
+    def _prepare(self, watched: Watched) -> _Frame:
         pair, frozen = watched
         missing = dict.fromkeys(
             [camera for camera in self.settings.sources if getattr(pair, camera) is None], "missing"
         )
         if pair.visible is None and pair.infrared is None:
-            return _Searched(pair, missing)
+            return _Frame(pair, missing)
         spec = self._detector.spec
         canvas = prepare(pair, spec)
         faults = missing | dict(canvas.faults)
@@ -116,15 +123,20 @@ class RigTracker:
             faults["visible"] = "missing"
         if frozen and not faults and len(spec.cameras) == 2:
             canvas, faults = canvas.only("infrared" if frozen == "visible" else "visible"), {frozen: "frozen"}
-        found = self._detector.infer(canvas, self._threshold * WEAK_SHARE, concurrent=concurrent)
-        return _Searched(pair, faults, found, Thumbnail.of(canvas))
+        return _Frame(pair, faults, canvas, Thumbnail.of(canvas))
 
-    def _step(self, searched: _Searched, number: int, time_s: float) -> Step:
-        pair, found, thumbnail = searched.pair, searched.found, searched.thumbnail
-        events = self._gaps.update(searched.faults, pair.id, time_s)
-        if found is None or thumbnail is None:
+    def _search(self, frame: _Frame, concurrent: bool) -> _Frame:
+        if frame.canvas is None:
+            return frame
+        return replace(frame, found=self._detector.infer(frame.canvas, self._threshold * WEAK_SHARE, concurrent))
+
+    def _step(self, frame: _Frame, number: int, time_s: float) -> Step:
+        pair, thumbnail = frame.pair, frame.thumbnail
+        events = self._gaps.update(frame.faults, pair.id, time_s)
+        if thumbnail is None:
             self._tracker.expire(time_s)
             return Step(self.settings, events + self._finder.forget_all_but(self._tracker.ids()))
+        found = self._last_found = self._last_found if frame.found is None else frame.found
         self._note_pixels(pair)
         motion = self._motion.update(thumbnail, found)
         if self._class_ids is not None:

@@ -51,7 +51,7 @@ def build_cache(records: Sequence[Record], spec: ModelSpec, folder: Path | None,
     """The file has no name, so it vanishes with the process however that ends."""
 
     def levels(record: Record) -> list[Cached]:
-        canvas = prepare(read_pair(record.files), spec, zoom)
+        canvas = prepare(read_pair(record.files, spec=spec if zoom == 1 else None), spec, zoom)
         if record.files.window and not canvas.pixels.any():
             return []
         labels = canvas.from_image(_with_regions(record, spec.box_type == "oriented"))

@@ -13,11 +13,13 @@ from duskdet.spec import ModelSpec
 from duskdet.training import augmentation
 from duskdet.training.batch import Batch
 from duskdet.training.cache import REGION, Cached
-from duskdet.types import Array, Detections
+from duskdet.types import Array, Detections, size_of
 
 AROUND_OBJECTS = 0.85
-ZOOM = 0.3
+ZOOM, WIDEST_ZOOM = 0.3, 0.55
 """Crops are enlarged by up to e to this power, or reduced as much."""
+WIDENING_EPOCHS = (12, 50)
+"""Between them the zoom grows to its widest, so that a small data set is not learnt by heart."""
 STRETCH = 0.1
 MIN_SEEN = 0.4
 """An object of which a crop shows a smaller share is ignored."""
@@ -43,7 +45,7 @@ class CropSampler:
         self._cache, self._spec, self._crops, self._seed, self._from_above = cache, spec, crops, list(seed), from_above
         # On maps the scale is known and the bands come from one sensor, so less variety is needed.
         on_map = spec.ground_m is not None and spec.thermal.keep_8bit
-        self._zoom, self._aimed = (0.1, 0.6) if on_map else (ZOOM, AROUND_OBJECTS)
+        self._zooms, self._aimed = ((0.1, 0.1), 0.6) if on_map else ((ZOOM, WIDEST_ZOOM), AROUND_OBJECTS)
         self._fault_share = 0.25 if on_map else 1.0
         self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])
         self._by_area = np.cumsum([image.labelled_area for image in cache], dtype=float)
@@ -82,8 +84,16 @@ class CropSampler:
         strength *= self._fault_share
         if wide:
             side, count = 2 * side, max(count // 4, 2)
-        chosen, transforms = self._draw(random, side, count)
+        max_zoom = float(np.interp(step / self.steps_per_epoch, WIDENING_EPOCHS, self._zooms))
+        chosen, transforms = self.draw(random, side, count, self._aimed, self._from_above, max_zoom)
         present = augmentation.draw_cameras(random, count, self._spec.cameras, strength)
+        return self.render(random, chosen, transforms, side, present, strength)
+
+    def render(
+        self, random: np.random.Generator, chosen: Array, transforms: Array, side: int, present: Array, strength: float
+    ) -> Batch:
+        """The crops that `draw` chose, as the cameras that are `present` see them, with faults of this `strength`."""
+        count = len(chosen)
         slip = random.uniform(-1, 1, (count, 2)) * SHIFT_PX * min(self._spec.pixel_scale, 0.5)
         slips = (random.random(count) < SHIFTED * strength) & present.all(1)
 
@@ -93,22 +103,33 @@ class CropSampler:
         images = np.empty((count, side, side, 4), np.uint8)
         for index, (image, transform) in enumerate(zip(images, centred, strict=True)):
             source = self._cache[chosen[index]].pixels
-            cv2.warpAffine(source, transform, (side, side), image)
+            self._cut(random, source, transform, image)
             if slips[index]:
                 transform[:, 2] += slip[index]
-                image[..., 3] = cv2.warpAffine(source, transform, (side, side))[..., 3]
+                image[..., 3] = self._cut(random, source, transform, np.empty_like(image))[..., 3]
         augmentation.degrade(random, images, present, strength, reflectance=self._spec.thermal.keep_8bit)
         return Batch(images, *self._place_labels(chosen, transforms, side))
 
-    def _draw(self, random: np.random.Generator, side: int, count: int) -> tuple[Array, Array]:
+    def _cut(self, random: np.random.Generator, source: Array, transform: Array, crop: Array) -> Array:
+        return cv2.warpAffine(source, transform, size_of(crop), crop)
+
+    def draw(
+        self,
+        random: np.random.Generator,
+        side: int,
+        count: int,
+        aimed_share: float,
+        turned: bool,
+        max_zoom: float = ZOOM,
+    ) -> tuple[Array, Array]:
         """Which cached image each crop comes from, and the (count, 2, 3) map from it to the crop."""
-        zoom = np.exp(random.uniform(-self._zoom, self._zoom, (count, 1)))
-        linear = self._draw_linear(random, zoom)
+        zoom = np.exp(random.uniform(-max_zoom, max_zoom, (count, 1)))
+        linear = self._draw_linear(random, zoom, turned)
         chosen = np.searchsorted(self._by_area, random.random(count) * self._by_area[-1], "right")
         centres = random.random((count, 2)) * self._sizes[chosen]
         reach = side / 2 / zoom
         if len(self._by_weight) and self._by_weight[-1]:
-            aimed = random.random(count) < self._aimed
+            aimed = random.random(count) < aimed_share
             if self._has_regions:
                 aimed |= [self._unlabelled(*crop) for crop in zip(chosen, centres, strict=True)]
             targets = np.searchsorted(self._by_weight, random.random(count) * self._by_weight[-1], "right")
@@ -121,16 +142,16 @@ class CropSampler:
         shift = side / 2 - np.einsum("nij,nj->ni", linear, centres)
         return chosen, np.concatenate([linear, shift[..., None]], axis=2)
 
-    def _draw_linear(self, random: np.random.Generator, zoom: Array) -> Array:
+    def _draw_linear(self, random: np.random.Generator, zoom: Array, turned: bool) -> Array:
         """(count, 2, 2): zoom, flips, stretch and turns."""
         count = len(zoom)
         flips = random.choice([-1, 1], (count, 2))
-        if not self._from_above:
+        if not turned:
             flips[:, 1] = 1
         linear = np.eye(2) * (zoom * flips)[:, None]
         if self._labels.corners is None:
             linear *= np.exp(random.uniform(-STRETCH, STRETCH, (count, 1, 1)) * [1, -1])
-        if not self._from_above:
+        if not turned:
             return linear
         angle = random.integers(0, 4, count) * np.pi / 2
         between = (random.random(count) < 0.5) * random.uniform(0, np.pi / 2, count)

@@ -1,5 +1,6 @@
 """Resolving the user's settings against the data, into a plan."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,25 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import meaning
 from duskdet.datasets import leaks
 from duskdet.datasets.dataset import Dataset, cameras_of, fingerprint
 from duskdet.datasets.description import Description
 from duskdet.datasets.protocols import benchmark
 from duskdet.errors import InputError, UsageError
 from duskdet.inference.zooms import side_range
-from duskdet.model_files import BUNDLED, locate, spec_of_weights, weights_of, with_image_hashes
+from duskdet.model_files import BASE, BUNDLED, locate, spec_of_weights, weights_of, with_image_hashes
 from duskdet.models.families import family_of, preset_names, preset_spec, with_options
 from duskdet.models.family import Crops, PublishedRecipe
 from duskdet.ops.sampling import evenly_spaced
 from duskdet.settings import FULL_RATE_OBJECTS, TrainSettings
 from duskdet.spec import STRIDE, BoxType, ModelSpec, ThermalRule
 from duskdet.training import geometry
-from duskdet.training.division import divide
+from duskdet.training.division import Division, divide
 from duskdet.training.plan import Plan, data_digest
 from duskdet.training.view import seen_from_above
 from duskdet.types import Camera, Record
 
+log = logging.getLogger(__name__)
 DEFAULT_MINUTES = 2
 _MAX_HASHES = 2000
 _FEW_OBJECTS = 300
@@ -36,14 +38,18 @@ def make_plan(
     data: Path, description: Description, dataset: Dataset, settings: TrainSettings, own: ModelSpec | None = None
 ) -> Plan:
     """`own` is the spec of a network that the user passed in, which takes the place of `settings.model`."""
-    train = divide(dataset, settings.protocol).train
+    division = divide(dataset, settings.protocol)
+    train = division.train
     base = (own or _base_spec(settings, dataset)).as_newest_version()
+    if settings.backbone:
+        base, settings = _with_backbone(base, settings)
     trained = bool(own.trained_on) if own else settings.model not in preset_names()
     published = _published_recipe(base, settings)
     spec = _with_task(with_options(base, settings.architecture_options), dataset, train, settings, published)
     from_above = _from_above(spec, dataset, train, settings)
-    start = None if own else _start(settings, spec, dataset, from_above)
-    spec = _with_image_hashes(spec, train, stored_spec(start) if start else base)
+    start = None if own else _start(settings, spec, division)
+    before = stored_spec(start) if start else base
+    spec = _with_image_hashes(spec, train, before)
 
     train = with_model_box_type(train, spec)
     spec = _with_geometry(spec, base, trained, train, settings)
@@ -64,7 +70,7 @@ def make_plan(
         data_digest=data_digest(dataset),
         from_above=from_above,
         start=start,
-        few_objects=_few_known_objects(base, spec, train) if trained else None,
+        few_objects=_few_known_objects(before, spec, train) if trained or start else None,
         zoom=zoom,
         rule=benchmark(settings.protocol).rule if settings.protocol else "coco",
     )
@@ -97,6 +103,16 @@ def _base_spec(settings: TrainSettings, dataset: Dataset) -> ModelSpec:
             "and train that",
         )
     return spec
+
+
+def _with_backbone(spec: ModelSpec, settings: TrainSettings) -> tuple[ModelSpec, TrainSettings]:
+    from duskdet.models.timm_backbones import TimmBackbone
+
+    if settings.model not in preset_names():
+        raise UsageError(f"--backbone needs a preset, and {settings.model} is a trained model that has its own")
+    backbone = TimmBackbone.named(settings.backbone or "")
+    spec = spec.replace(name=f"{spec.name}+{backbone.architecture}", backbone=backbone.architecture)
+    return spec, settings.replace(backbone=backbone.source)
 
 
 def _published_recipe(spec: ModelSpec, settings: TrainSettings) -> PublishedRecipe | None:
@@ -165,19 +181,20 @@ def _from_above(spec: ModelSpec, dataset: Dataset, train: Sequence[Record], sett
     return spec.ground_m is not None or seen_from_above(train, dataset.box_type)
 
 
-def _start(settings: TrainSettings, spec: ModelSpec, dataset: Dataset, from_above: bool) -> str | None:
-    """A preset starts from `street` if it can, unless that is no help or has seen the data, which would flatter it."""
+def _start(settings: TrainSettings, spec: ModelSpec, division: Division) -> str | None:
+    """A preset starts from the base model if that fits it, unless it has seen images that will be scored."""
     if settings.model not in preset_names():
         if settings.scratch:
             raise UsageError(f"--scratch needs a preset, and {settings.model} is a trained model")
         return settings.model
-    if settings.scratch or from_above:
-        return None
     # By its full path, as a run folder of the same name would otherwise take its place.
-    street = str(BUNDLED / "street")
-    stored = stored_spec(street)
-    usable = stored.architecture == spec.architecture and not leaks.any_seen(dataset.records, stored)
-    return street if usable else None
+    base = str(BUNDLED / BASE)
+    if settings.scratch or spec.backbone or (stored := stored_spec(base)).architecture != spec.architecture:
+        return None
+    if leaks.any_seen([*division.val, *(division.threshold or ())], stored):
+        log.info("The base model has seen some of the validation images, so this run starts from scratch")
+        return None
+    return base
 
 
 def _with_image_hashes(spec: ModelSpec, train: Sequence[Record], before: ModelSpec) -> ModelSpec:
@@ -210,7 +227,7 @@ def _objects(records: Sequence[Record]) -> int:
 
 
 def _few_known_objects(base: ModelSpec, spec: ModelSpec, train: Sequence[Record]) -> int | None:
-    knows_classes = {*map(class_key, spec.classes)} <= {*map(class_key, base.classes)}
+    knows_classes = {*map(meaning, spec.classes)} <= {*map(meaning, base.classes)}
     few = _objects(train) < FULL_RATE_OBJECTS
     return _objects(train) if few and knows_classes and base.box_type == spec.box_type else None
 

@@ -18,6 +18,8 @@ from duskdet.model_files import CHECKPOINT, locate, weights_of
 from duskdet.models.devices import has_bfloat16, pick_device
 from duskdet.models.family import Crops
 from duskdet.models.network import LossOptions, Network
+from duskdet.models.timm_backbones import TimmBackbone
+from duskdet.models.user_parts import UserParts
 from duskdet.models.weights import build, load_network, start_from
 from duskdet.settings import Device
 from duskdet.training.batch import Sampler
@@ -66,7 +68,7 @@ def run(
     resuming = (folder / CHECKPOINT).exists()
     torch.manual_seed(settings.seed)
     if network is None:
-        network = build(plan.spec)
+        network = new_network(plan)
         if plan.start and not resuming:
             start_from(network, load_network(weights_of(locate(plan.start))))
     objective = Objective(network, LossOptions(bool(published), plan.zoom), bfloat16)
@@ -93,6 +95,13 @@ def run(
         fabric.barrier()
         torch.set_num_threads(cores())
     return state
+
+
+def new_network(plan: Plan) -> Network:
+    """With random weights, except in a pretrained backbone."""
+    if not plan.settings.backbone or plan.settings.scratch:
+        return build(plan.spec)
+    return build(plan.spec, UserParts(backbone=TimmBackbone.named(plan.settings.backbone).pretrained()))
 
 
 def _uses_bfloat16(plan: Plan, device: str) -> bool:

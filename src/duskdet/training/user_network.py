@@ -2,7 +2,7 @@
 
 import logging
 
-from duskdet.cameras.names import class_key
+from duskdet.cameras.class_names import class_key
 from duskdet.datasets.dataset import Dataset
 from duskdet.datasets.description import Description
 from duskdet.errors import InputError, UsageError
@@ -22,8 +22,8 @@ def checked(model: object, settings: TrainSettings) -> Network:
             f"the model must be a name, a path or a network from duskdet.create_model, not a {type(model).__name__}. "
             "create_model takes your module as fusion= or backbone="
         )
-    if settings.architecture_options or settings.scratch:
-        raise UsageError("a network trains as it is; give fusion, reconstruction and levels to duskdet.create_model")
+    if settings.architecture_options or settings.scratch or settings.backbone:
+        raise UsageError("a network trains as it is; give fusion, backbone and the like to duskdet.create_model")
     if settings.devices > 1 and launch.rank() is None:
         raise UsageError("other processes cannot be handed your network; start your script with torchrun instead")
     return model

@@ -54,10 +54,14 @@ class Pair:
     """Whether it is a part of a map."""
     zoom: float = 1
     """A factor on the model's scale, chosen for frames of another size than it was trained on."""
+    full_size: Size | None = None
+    """Of the file, if it was read with only as many pixels as a model needs. Then it is for `prepare` alone."""
 
     @property
     def size(self) -> Size:
         """Of the image in whose pixels results are given."""
+        if self.full_size:
+            return self.full_size
         reference = self.visible if self.visible is not None else self.infrared
         assert reference is not None
         return size_of(reference)

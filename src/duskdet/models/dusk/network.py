@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from duskdet.cameras.class_names import most_alike
 from duskdet.models.blocks import Conv, Output, cell_centres, linear_conv, tokens, up
 from duskdet.models.dusk.box_codes import STRIDE, box_channels, decode_boxes
 from duskdet.models.dusk.loss import dusk_loss
@@ -92,18 +93,16 @@ class DuskNetwork(Network):
 
     @torch.no_grad()
     def take_outputs(self, trained: Network) -> None:
-        """Copy the rows of the output layer that mean the same in both: the box's, and those of shared classes."""
+        """Copy the rows of the output layer that mean the same in both: the box's, and those of like classes."""
         if not isinstance(trained, DuskNetwork) or trained.output.in_channels != self.output.in_channels:
             return
-        known = {name: row for row, name in enumerate(trained._output_names())}
-        for row, name in enumerate(self._output_names()):
-            if name in known:
-                for own, other in zip(self.output.parameters(), trained.output.parameters(), strict=True):
-                    own.unflatten(0, (-1, 4))[row] = other.unflatten(0, (-1, 4))[known[name]]
-
-    def _output_names(self) -> list[tuple[str, int] | str]:
-        box = [(self.spec.box_type, index) for index in range(box_channels(self.spec))]
-        return [*box, *(name.casefold() for name in self.spec.classes)]
+        own_box, other_box = box_channels(self.spec), box_channels(trained.spec)
+        rows = {row: row for row in range(own_box) if self.spec.box_type == trained.spec.box_type}
+        for row, name in enumerate(self.spec.classes, own_box):
+            if (alike := most_alike(name, trained.spec.classes)) is not None:
+                rows[row] = other_box + alike
+        for own, other in zip(self.output.parameters(), trained.output.parameters(), strict=True):
+            own.unflatten(0, (-1, 4))[list(rows)] = other.unflatten(0, (-1, 4))[list(rows.values())]
 
     def fused(self, images: Tensor) -> Tensor:
         if self.fusion is not None:

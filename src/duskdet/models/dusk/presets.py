@@ -5,9 +5,9 @@ from duskdet.spec import Frozen
 
 
 class DuskConfig(Frozen):
-    widths: tuple[Width, Width, Width, Width] = (32, 64, 96, 128)
+    widths: tuple[Width, Width, Width, Width] = (32, 64, 128, 128)
     """Channels at strides 4, 8, 16 and 32."""
-    depths: tuple[Depth, Depth, Depth, Depth] = (0, 1, 1, 1)
+    depths: tuple[Depth, Depth, Depth, Depth] = (0, 1, 2, 1)
     """Residual blocks at those strides."""
 
 

@@ -36,9 +36,10 @@ class Checkpoint:
         return type(self.config) in transformers.MODEL_FOR_ZERO_SHOT_OBJECT_DETECTION_MAPPING
 
     def processor(self) -> Any:
+        """On Pillow, so that the results do not depend on whether torchvision is installed."""
         with _reading(self.name):
             return transformers.AutoProcessor.from_pretrained(
-                self.folder, trust_remote_code=False, local_files_only=True
+                self.folder, trust_remote_code=False, local_files_only=True, backend="pil"
             )
 
     def network(self) -> Any:

@@ -1,0 +1,119 @@
+"""Trains a bundled model on the teacher's lessons. Run again, it goes on from its checkpoint."""
+
+import argparse
+import json
+from pathlib import Path
+
+import sources
+import torch
+from labels import NAMES
+from lightning_fabric import Fabric
+from mixture import Mixture, Shelf
+from teacher import COMPONENTS
+from torch import nn
+
+from duskdet.datasets import leaks
+from duskdet.datasets.scan import scan
+from duskdet.model_files import CHECKPOINT, SETTINGS, WEIGHTS, with_image_hashes
+from duskdet.models.devices import has_bfloat16
+from duskdet.models.families import preset_spec
+from duskdet.models.weights import build, load_tensors, save_network
+from duskdet.training.loop import Budget, fit
+from duskdet.training.objective import Objective
+from duskdet.training.optimisers import FastOptimiser
+from duskdet.training.state import State
+from duskdet.types import Detections, Record
+
+DISTILLATION_GAIN = 3
+SHARES = {
+    "base": {
+        sources.PHOTOS: 30,
+        sources.SCENES: 36,
+        sources.THERMAL: 16,
+        sources.THERMAL_FROM_ABOVE: 14,
+        sources.PHOTOS_FROM_ABOVE: 4,
+    },
+    "street": {sources.PHOTOS: 20, sources.SCENES: 28, sources.THERMAL: 12, sources.MSRS: 40},
+    "aerial": {
+        sources.THERMAL_FROM_ABOVE: 68,
+        sources.HELD_OUT_FLIGHTS: 16,
+        sources.PHOTOS_FROM_ABOVE: 5,
+        sources.SCENES: 11,
+    },
+}
+"""How often each model sees each group."""
+
+
+class AtHalfRate(FastOptimiser):
+    def fine_tuning_share(self, total_steps):
+        return 0.5
+
+
+class Distilling(Objective):
+    """Beside finding the objects, the network must predict the teacher's features from its own at stride 16."""
+
+    def __init__(self, network, bfloat16):
+        super().__init__(network, bfloat16=bfloat16)
+        lateral = network.laterals[-1]
+        # A mirrored crop has a projection of its own, as the teacher saw the picture the right way round.
+        self.projection = nn.Conv2d(lateral.conv.in_channels, 4 * COMPONENTS, 1)
+
+    def forward(self, batch):
+        seen = []
+        with self.network.laterals[-1].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            loss = super().forward(batch)
+        both = self.projection(seen[0].float()).permute(0, 2, 3, 1).chunk(2, 3)
+        mirrored, wanted, taught = map(torch.from_numpy, (batch.mirrored, batch.features, batch.taught))
+        error = (torch.where(mirrored[:, None, None, None], *both) - wanted.float()).square().mean(3)
+        return loss + DISTILLATION_GAIN * (error * taught).mean()
+
+
+def with_hashes_of(all_files, spec):
+    """By these, duskdet knows the images again, and does not score the model on them without saying so."""
+    infos = scan(all_files)
+    records = [Record(None, (0, 0), Detections.empty(), thumbnail=bytes.fromhex(info.thumbnail)) for info in infos]
+    digests = {*spec.trained_on.split(), *(info.digest for info in infos)}
+    hashes = {*spec.perceptual_hashes.split(), *(f"{value:x}" for value in leaks.perceptual_hashes(records))}
+    return spec.replace(trained_on=" ".join(sorted(digests)), perceptual_hashes=" ".join(sorted(hashes)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkouts", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--model", choices=SHARES, default="base")
+    parser.add_argument("--start", type=Path, help="the folder of a finished run of this script")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--minutes", type=float, required=True)
+    args = parser.parse_args()
+    args.out.mkdir(exist_ok=True)
+
+    spec = preset_spec("dusk-n", NAMES).replace(pixel_scale=0.5, longest=200, min_score=0.4)
+    shares = SHARES[args.model]
+    shelves = [Shelf(group, spec, args.checkouts, args.work) for group in shares]
+    torch.manual_seed(0)
+    bfloat16 = has_bfloat16("cpu")
+    objective = Distilling(build(spec), bfloat16).to(memory_format=torch.channels_last)
+    if args.start:
+        stored = load_tensors(args.start / CHECKPOINT)
+        objective.load_state_dict({name: stored[f"live/{name}"] for name in objective.state_dict()})
+    state = State(objective, (AtHalfRate if args.start else FastOptimiser)(objective, bfloat16))
+    if (args.out / CHECKPOINT).exists():
+        state.load(args.out / CHECKPOINT)
+
+    def observe(network, row):
+        save_network(args.out / WEIGHTS, network)
+        print(row, flush=True)
+        return row
+
+    mixture = Mixture(shelves, list(shares.values()), seed=list(SHARES).index(args.model))
+    budget = Budget(60 * args.minutes, None, observations=20)
+    fit(Fabric(accelerator="cpu", devices=1), state, mixture, budget, 0, args.out / CHECKPOINT, observe)
+
+    before = with_image_hashes(spec, args.start / WEIGHTS) if args.start else spec
+    seen = with_hashes_of([one for shelf in shelves for one in shelf.files], before)
+    (args.out / SETTINGS).write_text(json.dumps({"spec": seen.model_dump(mode="json")}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""The spellings and synonyms of class names."""
+
+import re
+from collections.abc import Sequence
+from unicodedata import normalize
+
+from duskdet.cameras.names import fold
+
+_SYNONYMS = (
+    ("person", "persons", "people", "pedestrian", "pedestrians", "human", "humans"),
+    ("car", "cars", "automobile"),
+    ("bicycle", "bicycles", "bike", "bikes"),
+    ("motorcycle", "motorcycles", "motorbike", "motor"),
+    ("truck", "trucks", "lorry"),
+    ("bus", "buses"),
+    ("plane", "airplane", "aeroplane"),
+    ("boat", "boats", "ship", "ships"),
+    ("drone", "drones", "uav"),
+    ("tree", "trees"),
+    ("other vehicle", "othervehicle", "other-vehicle"),
+)
+_MEANING = {name: names[0] for names in _SYNONYMS for name in names}
+_NEAREST = {
+    "car": ("vehicle", "vehicles", "van", "suv", "taxi", "pickup"),
+    "truck": ("other vehicle", "tractor", "trailer"),
+    "bicycle": ("cyclist",),
+    "motorcycle": ("scooter", "moped"),
+    "animal": ("animals", "dog", "cat", "deer", "boar", "cow", "cattle", "sheep", "horse", "wildlife"),
+}
+_RELATIVE = {name: relative for relative, names in _NEAREST.items() for name in names}
+
+
+def class_key(name: str) -> str:
+    """What all spellings of a class share."""
+    return re.sub(r"[\s_]+", " ", fold(normalize("NFKC", name))).strip()
+
+
+def meaning(name: str) -> str:
+    """What a class's usual synonyms share."""
+    return _MEANING.get(class_key(name), class_key(name))
+
+
+def most_alike(name: str, known: Sequence[str]) -> int | None:
+    """The index of the known class that has this name, or else its meaning, or else looks much like it."""
+    keys, meanings = [class_key(own) for own in known], [meaning(own) for own in known]
+    if class_key(name) in keys:
+        return keys.index(class_key(name))
+    wanted = meaning(name) if meaning(name) in meanings else _RELATIVE.get(meaning(name))
+    return meanings.index(wanted) if wanted and wanted in meanings else None

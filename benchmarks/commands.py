@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -39,6 +40,13 @@ def windows(count):
     return folder
 
 
+def unlabelled(data):
+    folder = fresh(f"{data.name}-unlabelled")
+    for camera in ("visible", "infrared"):
+        shutil.copytree(data / camera, folder / camera, copy_function=os.link)
+    return folder
+
+
 def jobs(data):
     """By title: the verb and its arguments. A bare `Path` names an output."""
     cameras = {"visible": data / "visible", "infrared": data / "infrared"}
@@ -53,6 +61,8 @@ def jobs(data):
         "predict": ("predict", {**cameras, "out": Path("a.jsonl")}),
         "predict --draw": ("predict", {**cameras, "out": Path("a.jsonl"), "draw": Path("drawn")}),
         "track": ("track", {**cameras, "out": Path("a.jsonl")}),
+        "convert": ("convert", {"data": data, "out": Path("a.json")}),
+        "label": ("label", {"folder": unlabelled(data), "out": Path("labelled")}),
         "register": ("register", {**cameras, "out": Path("rig.json")}),
         "export": ("export", {**street, "data": data, "out": Path("a.onnx")}),
         "export --int8": ("export", {**street, "data": data, "int8": True, "out": Path("a.onnx")}),
@@ -62,7 +72,7 @@ def jobs(data):
 def as_command(verb, arguments):
     words = [verb]
     for key, value in arguments.items():
-        flag = [] if (key == "data" and verb != "export") or verb == "info" else [f"--{key}"]
+        flag = [] if (key in ("data", "folder") and verb != "export") or verb == "info" else [f"--{key}"]
         words += flag + ([] if value is True else value if isinstance(value, list) else [value])
     return timed(*DUSKDET, *words)[0]
 

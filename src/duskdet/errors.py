@@ -29,6 +29,11 @@ class UnsureError(DuskdetError):
     """Registration found no alignment that it can vouch for."""
 
 
+def first_of(errors: list[str]) -> DuskdetError:
+    """For a job in which every file failed."""
+    return DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
+
+
 def require(module: str, extra: str, purpose: str) -> None:
     """Stop with the install command if an optional dependency is missing."""
     if find_spec(module) is None:

@@ -106,7 +106,7 @@ class Suppression(Frozen):
 
 class ModelSpec(Versioned):
     format_version: int = 2
-    """Version 1 lacks `backbone`, `frame_sides`, `user_code` and `scale_reflectance`, and opens with their defaults."""
+    """Version 1 lacks the fields that are left out at their defaults, and opens with those defaults."""
     name: str
     architecture: Architecture
     backbone: Annotated[str, Field(pattern=r"^\w+$")] | None = Field(
@@ -122,6 +122,8 @@ class ModelSpec(Versioned):
         default=None, exclude_if=lambda value: value is None
     )
     """Of the smallest, the median and the largest frame of the training data: the root of its number of pixels."""
+    any_camera: bool = Field(default=False, exclude_if=lambda value: not value)
+    """It is meant for other cameras than it was trained on, whose objects may be smaller in frames of the same size."""
     fixed_scale: bool = Field(default=False, exclude_if=lambda value: not value)
     """Keep `pixel_scale` for frames of any size."""
     fit: Annotated[int, Field(ge=32, le=4096)] | None = None

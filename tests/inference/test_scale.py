@@ -189,3 +189,21 @@ def test_a_wide_scene_keeps_its_pixels_though_a_coarser_zoom_finds_most():
     assert zooms.best(np.array([0, 2, 30, 35.3])) == 3
     assert zooms.best(np.array([0, 2, 34, 35.3])) == 2
     assert zooms.best(np.array([25, 28, 30, 35.3])) == 0
+
+
+@pytest.mark.parametrize(
+    ("any_camera", "frames", "smaller", "objects", "found", "tried"),
+    [(True, 12, True, 12, 48, 2), (True, 12, False, 12, 12, 2), (True, 12, True, 0, 0, 2),
+     (True, 11, True, 12, 0, 1), (False, 12, True, 12, 0, 1)],
+)  # fmt: skip
+def test_a_model_for_any_camera_enlarges_a_folder_of_small_objects(
+    tmp_path, caplog, any_camera, frames, smaller, objects, found, tried
+):
+    for seed in range(frames):
+        pixels = np.tile(frame(seed, 0.5, objects), (2, 2)) if smaller else frame(seed, 1, objects)
+        put(tmp_path / f"{seed}.png", pixels)
+    detector, shapes = squares(SPEC.replace(any_camera=any_camera))
+    with caplog.at_level(logging.INFO):
+        assert {len(boxes) for _, boxes in duskdet.stream(infrared=tmp_path, model=detector)} == {found}
+    assert (shapes[-1] != (480, 640)) == ("Searching" in caplog.text) == (found == 48)
+    assert min(len(set(shapes)), 2) == tried

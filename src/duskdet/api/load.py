@@ -37,7 +37,6 @@ def load(
         from duskdet.inference.hot_spots import hot_spots_engine
 
         detector = Detector(hot_spots_engine())
-        detector.spec = detector.spec.replace(fixed_scale=True)
     elif is_hub_model(model):
         from duskdet.inference.hub import hub_detector
 

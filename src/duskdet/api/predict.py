@@ -9,7 +9,7 @@ from duskdet.api.advice import Adviser
 from duskdet.api.load import DEFAULT_MODEL, Model, as_detector
 from duskdet.cameras.encoding import stated
 from duskdet.cameras.rigs import RigLike
-from duskdet.errors import DuskdetError, UsageError
+from duskdet.errors import DuskdetError, UsageError, first_of
 from duskdet.inference import batch, resuming, sources
 from duskdet.inference.batch import Outcome, Task
 from duskdet.inference.classes import class_ids
@@ -90,7 +90,7 @@ def predict(
             else:
                 errors += [outcome.error for outcome in outcomes if outcome.error]
     if not written:
-        raise DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
+        raise first_of(errors)
     for error in errors:
         log.error("%s", error)
     _advise(adviser, items)

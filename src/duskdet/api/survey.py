@@ -9,7 +9,7 @@ from pathlib import Path
 from duskdet.api.load import Model, as_detector
 from duskdet.cameras.encoding import stated
 from duskdet.cameras.rigs import RigLike
-from duskdet.errors import DuskdetError, InputError, UsageError
+from duskdet.errors import InputError, UsageError, first_of
 from duskdet.inference.journal import Journal, stamp
 from duskdet.io import files
 from duskdet.surveying import decisions as reviewed
@@ -129,7 +129,7 @@ def _require_searched(photos: Sequence[Photo], errors: Sequence[str], folder: Pa
     if any(photo.searched for photo in photos):
         return
     if errors:
-        raise DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
+        raise first_of(errors)
     example = f", such as {photos[0].name}: {photos[0].problem}" if photos else ""
     raise InputError(folder, f"none of the photos can be searched{example}")
 

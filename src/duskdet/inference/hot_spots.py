@@ -39,6 +39,7 @@ def hot_spots_engine() -> Engine:
             "cameras": ("infrared",),
             "thermal": _THERMAL_RULE,
             "min_score": 0.5,
+            "fixed_scale": True,
         }
     )
     return Engine(spec, "opencv", "float32", Path(__file__), lambda _concurrent: _backend, HOT_SPOTS)

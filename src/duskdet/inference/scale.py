@@ -34,6 +34,8 @@ _MAX_TRIED_FRAMES, _MAX_TRIED_PIXELS = 32, 100e6
 _MAX_SEPARATE_SIZES = 8
 """Files of more sizes than this are a collection of pictures, in which similar sizes are judged together."""
 _MAX_NAMED_SIZES = 3
+_MIN_FAMILIAR_FRAMES = 12
+"""From so many, a model for any camera checks whether frames of its usual size show smaller objects than usual."""
 
 _REMEMBERED_TRIALS, _REMEMBERED_SIZES = 32, 16
 _SETTLED_EVIDENCE = 4
@@ -72,11 +74,15 @@ def for_files(
 
     The choice depends on nothing but the files and the model, so a resumed run makes it again.
     """
-    frames = {one: frame for one, size in zip(files, sizes, strict=True) if (frame := _frame_of(one, size, spec))}
+    also_familiar = spec.any_camera and len(files) >= _MIN_FAMILIAR_FRAMES
+    judged = (_frame_of(one, size, spec, also_familiar) for one, size in zip(files, sizes, strict=True))
+    frames = {one: frame for one, frame in zip(files, judged, strict=True) if frame}
     options = {frame: zooms_for(frame, spec) for frame in set(frames.values())}
     groups: dict[object, list[PairFiles]] = defaultdict(list)
     for one, frame in frames.items():
-        groups[frame if len(options) <= _MAX_SEPARATE_SIZES else options[frame].rounded].append(one)
+        groups[
+            frame if len(options) <= _MAX_SEPARATE_SIZES else (options[frame].rounded, options[frame].familiar)
+        ].append(one)
 
     chosen: dict[PairFiles, float] = {}
     said = []
@@ -91,17 +97,17 @@ def for_files(
 
 def _is_news(zooms: Zooms, zoom: float, spec: ModelSpec) -> bool:
     """To a model that does not know its frames' size, those that keep its scale are probably the usual ones."""
-    return zoom != 1 or (len(zooms.values) > 1 and spec.frame_sides is not None)
+    return zoom != 1 or (len(zooms.values) > 1 and spec.frame_sides is not None and not zooms.familiar)
 
 
-def _frame_of(files: PairFiles, size: Size | None, spec: ModelSpec) -> Frame | None:
+def _frame_of(files: PairFiles, size: Size | None, spec: ModelSpec, also_familiar: bool) -> Frame | None:
     """None if there is nothing to choose, or the file is bad, which is reported when it is searched."""
     if not spec.chooses_scale or files.ground_m or files.window:
         return None
     try:
         size = size or images.displayed_size(files.path)
         if is_familiar(size, spec):
-            return None
+            return Frame(size) if also_familiar else None
         infrared_size = images.displayed_size(files.infrared) if files.visible and files.infrared else None
     except (InputError, OSError):
         return None

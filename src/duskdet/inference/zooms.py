@@ -30,6 +30,7 @@ _FAVOUR_ENLARGING, _FAVOUR_OWN = 1.25, 1.12
 """Factors on the evidence of a zoom above 1, and on that of the own scale of a model that is `blind`."""
 _HEAD_START_SAME_VIEW, _HEAD_START_OWN = 0.2, 1.0
 """Evidence that is granted beforehand, and decides where there is little. A usual detection gives 0.13."""
+_MIN_EVIDENCE_TO_LEAVE = 1.5
 
 
 def side_of(size: Size) -> float:
@@ -84,6 +85,8 @@ class Zooms:
     """From coarse to fine."""
     blind: bool = False
     """The size of the model's training frames is unknown, so it takes more to move it from its own scale."""
+    familiar: bool = False
+    """The frames have the size of the training frames, so the model's own scale stands unless much is found."""
 
     @property
     def rounded(self) -> tuple[int, ...]:
@@ -93,6 +96,8 @@ class Zooms:
     def best(self, evidence: Array) -> int:
         """The index of the coarsest zoom that keeps enough. Without evidence the finest, which misses least."""
         zooms, evidence = np.array(self.values), evidence.astype(float)
+        if self.familiar and evidence.max() < _MIN_EVIDENCE_TO_LEAVE:
+            return 0
         if self._is_wide_scene(evidence):
             return len(zooms) - 1
         if self.blind:
@@ -118,9 +123,14 @@ class Zooms:
 
 
 def zooms_for(frame: Frame, spec: ModelSpec) -> Zooms:
-    """From the zoom at which the frame is as large as a training frame to that at which its pixels are."""
+    """From the zoom at which the frame is as large as a training frame to that at which its pixels are.
+
+    A frame that has that size already can only show smaller objects than usual.
+    """
     if spec.frame_sides is None:
         return _blind_zooms(frame.size, spec)
+    if is_familiar(frame.size, spec):
+        return Zooms((1.0, 2.0), familiar=True)
     usual_side = spec.frame_sides[1]
     same_view, same_pixels = usual_side / side_of(frame.size), 1.0
     if frame.infrared_size and "infrared" in spec.cameras:

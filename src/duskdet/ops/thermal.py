@@ -15,7 +15,7 @@ DARK = 8
 _JPEG_RIPPLE = 2
 
 
-def _sample_step(pixels: Array) -> int:
+def sample_step(pixels: Array) -> int:
     return max(1, int((pixels.shape[0] * pixels.shape[1] / SAMPLED_PIXELS) ** 0.5))
 
 
@@ -24,7 +24,7 @@ def measure(infrared: Array, zero_is_missing: bool = False) -> tuple[float, floa
 
     A few hot or dead pixels move neither. Nor does the filling of parts that the camera did not see.
     """
-    step = _sample_step(infrared)
+    step = sample_step(infrared)
     grid = infrared[::step, ::step].astype(np.float32)
     if zero_is_missing:
         grid[grid == 0] = np.nan
@@ -109,7 +109,7 @@ def scale_infrared(infrared: Array, rule: ThermalRule, levels: tuple[float, floa
 
 def fault(pixels: Array) -> str | None:
     """'black', 'saturated' or 'blank' if the whole image shows nothing. One small target makes it a picture."""
-    step = 4 * _sample_step(pixels)
+    step = 4 * sample_step(pixels)
     # The coarse grid clears nearly every image in microseconds.
     if not _narrow_range(pixels[::step, ::step]):
         return None

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from duskdet.ops.thermal import sample_step
 from duskdet.types import Array
 
 WHITE_LEVELS = (255, 1023, 4095, 16383, 65535)
@@ -53,7 +54,7 @@ def is_reflectance(infrared: Array, visible_white: float | None = None) -> bool:
     Shadows take reflected light close to 0, whereas counts and kelvins stand on a high pedestal. Degrees Celsius
     do not, but they stay below 100. `visible_white` is that of the visible bands of the same file.
     """
-    step = max(1, int((infrared.size / 3000) ** 0.5))
+    step = sample_step(infrared)
     values = infrared[::step, ::step]
     values = np.sort(values[np.isfinite(values) & (values != 0)])
     if not len(values):

@@ -139,6 +139,7 @@ def _with_task(
         cameras=_cameras(spec, dataset, train, settings),
         fit=_image_size(settings, published),
         frame_sides=side_range(record.size for record in dataset.records),
+        any_camera=False,
         fixed_scale=False,
         fill=published.fill if published else 0,
         ground_m=round(float(np.median(ground)), 4) if ground else None,

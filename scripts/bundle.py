@@ -34,6 +34,7 @@ trained = load_network(args.run / WEIGHTS)
 spec = with_image_hashes(trained.spec, args.run / WEIGHTS).as_newest_version()
 stated = {"classes": args.classes, "pixel_scale": args.pixel_scale, "ground_m": args.ground_m, "cameras": args.cameras}
 spec = spec.replace(**{name: value for name, value in stated.items() if value})
+spec = spec.replace(suppression=spec.suppression.replace(floor=0.01))
 network = build(spec).eval()
 start_from(network, trained.half().float())
 folder = BUNDLED / args.name
@@ -47,6 +48,16 @@ def save_weights():
     save_tensors(folder / WEIGHTS, tensors, {SPEC_KEY: network.spec.model_dump_json()})
 
 
+def stored_in_half_precision(exported):
+    """The graph still computes in float32."""
+    for tensor in exported.graph.initializer:
+        if len(tensor.dims) == 4 and tensor.data_type == onnx.TensorProto.FLOAT:
+            name, half = tensor.name, f"{tensor.name}.half"
+            tensor.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(tensor).astype("f2"), half))
+            exported.graph.node.insert(0, onnx.helper.make_node("Cast", [half], [name], to=onnx.TensorProto.FLOAT))
+    return exported
+
+
 save_weights()
 if args.name != BASE:
     dataset = open_checked(described(args.data))
@@ -54,6 +65,6 @@ if args.name != BASE:
     frame_sides = side_range(record.size for record in dataset.records)
     network.spec = spec.replace(min_score=scored.best_threshold(), frame_sides=frame_sides, any_camera=args.any_camera)
     save_weights()
-    onnx.save(graph.to_onnx(network), folder / ONNX)
+    onnx.save(stored_in_half_precision(graph.to_onnx(network)), folder / ONNX)
     (folder / INT8).unlink(missing_ok=True)
     print(duskdet.export(folder, folder / INT8, int8=True, data=args.data))

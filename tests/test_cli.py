@@ -43,8 +43,9 @@ def test_info(capsys):
 
 def test_bundled_files_are_small_and_credited():
     assert max(path.stat().st_size for path in BUNDLED.glob("*/*")) < 4_000_000
+    assert sum(path.stat().st_size for path in BUNDLED.glob("*/*")) < 35_000_000
     assert "states no licence" in (BUNDLED / "street/README.md").read_text()
-    for name in ("aerial", "trees"):
+    for name in ("aerial", "base", "trees"):
         assert "CC BY 4.0" in (BUNDLED / name / "README.md").read_text()
 
 

@@ -33,13 +33,14 @@ SHARES = {
         sources.THERMAL_FROM_ABOVE: 14,
         sources.PHOTOS_FROM_ABOVE: 4,
     },
-    "street": {sources.PHOTOS: 20, sources.SCENES: 28, sources.THERMAL: 12, sources.MSRS: 40},
+    "street-start": {sources.PHOTOS: 20, sources.SCENES: 28, sources.THERMAL: 12, sources.MSRS: 40},
     "aerial": {
         sources.THERMAL_FROM_ABOVE: 68,
         sources.HELD_OUT_FLIGHTS: 16,
         sources.PHOTOS_FROM_ABOVE: 5,
         sources.SCENES: 11,
     },
+    "street": {sources.PHOTOS: 10, sources.SCENES: 14, sources.THERMAL: 6, sources.MSRS: 70},
 }
 """How often each model sees each group."""
 

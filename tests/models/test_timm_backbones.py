@@ -38,7 +38,7 @@ def test_a_run_keeps_the_backbone_and_opens_without_its_folder(folder, scenes, t
     scores = [duskdet.evaluate(scenes, duskdet.load(tmp_path / "run", name)).map50 for name in ("torch", "onnxruntime")]
     assert scores[0] == pytest.approx(scores[1], abs=0.01) and scores[0] > 0.1
     again = duskdet.train(scenes, model=tmp_path / "run", minutes=0.01, out=tmp_path / "again")
-    assert again.load().spec.backbone == "resnet10t"
+    assert duskdet.info(again.path).backbone == "resnet10t"
 
 
 def test_scratch_leaves_out_its_weights(folder, few_scenes, tmp_path):

@@ -105,8 +105,6 @@ def write_rig(folder):
     sources = folder / "visible.jpg", folder / "infrared.jpg"
     duskdet.register(*sources, folder / "rig.json", folder / "points.csv")
     (folder / "rig.overlay.jpg").unlink()
-    found = duskdet.load("street", "onnxruntime").predict(*sources, rig=folder / "rig.json", min_score=0.05)[:5]
-    files.write(folder / "boxes.json", json.dumps({"xyxy": found.xyxy.tolist()}))
 
 
 def main():

@@ -64,13 +64,16 @@ def test_a_finished_run_opens_with_its_metrics(released):
     assert "mAP50" in str(run)
 
 
-def test_a_rig_file_places_the_same_boxes(released):
+def test_a_rig_file_places_the_boxes_as_its_points_do(released):
     folder = released / "rig"
-    detector = duskdet.load("street", "onnxruntime")
-    found = detector.predict(folder / "visible.jpg", folder / "infrared.jpg", rig=folder / "rig.json", min_score=0.05)
-    expected = read(folder / "boxes.json")["xyxy"]
-    assert len(expected) > 1
-    assert found.xyxy[: len(expected)] == pytest.approx(np.array(expected), abs=0.1)
+    images = folder / "visible.jpg", folder / "infrared.jpg"
+    from_points = duskdet.register(*images, points=folder / "points.csv")
+    assert from_points.homography == pytest.approx(np.array([[2, 0, 24], [0, 2, 16], [0, 0, 1]]), abs=1e-4)
+    stored, expected, without = (
+        duskdet.load("street", "onnxruntime").predict(*images, rig=rig, min_score=0.05).xyxy[:5]
+        for rig in (folder / "rig.json", from_points, "aligned")
+    )
+    assert stored == pytest.approx(expected, abs=0.1) and stored != pytest.approx(without, abs=0.1)
 
 
 @pytest.mark.parametrize("line", Path(__file__).with_name("commands.txt").read_text().splitlines())

@@ -271,3 +271,24 @@ def test_the_zoom_widens_once_a_run_has_seen_its_data_often(few_scenes):
     sampler = CropSampler(build_cache(load(few_scenes).records, spec, None), spec, Crops(128, 200), [0], False)
     early, late = (np.log(sampler.batch(step * sampler.steps_per_epoch + 1, 0).labels.sides[:, 1]) for step in (4, 64))
     assert np.quantile(late, 0.98) > np.quantile(early, 0.98) + 0.1
+
+
+def test_a_run_on_very_few_labels_ends_part_of_the_way_back_to_its_start(few_scenes, tmp_path, monkeypatch):
+    def change(name):
+        run = duskdet.train(few_scenes, model="street", epochs=2, device="cpu", out=tmp_path / name)
+        trained, start = (duskdet.create_model(model).state_dict()["head.0.conv.weight"] for model in (run, "street"))
+        return trained - start
+
+    blended = change("blended")
+    monkeypatch.setattr("duskdet.training.plan._MAX_SHARE_OF_START", 0)
+    plain = change("plain")
+    assert float((blended - 0.6 * plain).norm() / plain.norm()) < 0.01
+
+
+def test_crops_of_upright_boxes_are_turned_only_once_the_data_has_been_seen(tmp_path):
+    put(put_pairs(tmp_path, "a", size=(400, 400)) / "labels/a.txt", "0 0.5 0.5 0.02 0.1")
+    spec = preset_spec("dusk-n", ("a",))
+    sampler = CropSampler(build_cache(load(tmp_path).records, spec, None), spec, Crops(128, 100), [0], True)
+    early, late = (sampler.batch(epoch * sampler.steps_per_epoch, 0).labels for epoch in (0, 9))
+    lying = [float(np.mean(np.diff(labels[labels.required].sides) < 0)) for labels in (early, late)]
+    assert lying[0] == 0 and 0.3 < lying[1] < 0.7

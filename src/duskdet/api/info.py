@@ -40,11 +40,13 @@ class ModelInfo(_Listing):
     input_size: int = ABSENT
     architecture: dict[str, Any]
     format_version: int = ABSENT
+    backbone: str = ABSENT
     classes: list[str] = ABSENT
     shape: BoxType = ABSENT
     cameras: list[Camera] = ABSENT
     pixel_scale: float = ABSENT
     frame_sides: list[int] = ABSENT
+    any_camera: bool = ABSENT
     fixed_scale: bool = ABSENT
     fit: int | None = ABSENT
     fill: int = ABSENT

@@ -20,6 +20,8 @@ ZOOM, WIDEST_ZOOM = 0.3, 0.55
 """Crops are enlarged by up to e to this power, or reduced as much."""
 WIDENING_EPOCHS = (12, 50)
 """Between them the zoom grows to its widest, so that a small data set is not learnt by heart."""
+TURNING_EPOCHS = (1, 8)
+"""Between them, ever more crops from above are turned. A slanted view is learnt sooner the right way up."""
 STRETCH = 0.1
 MIN_SEEN = 0.4
 """An object of which a crop shows a smaller share is ignored."""
@@ -46,6 +48,7 @@ class CropSampler:
         # On maps the scale is known and the bands come from one sensor, so less variety is needed.
         on_map = spec.ground_m is not None and spec.thermal.keep_8bit
         self._zooms, self._aimed = ((0.1, 0.1), 0.6) if on_map else ((ZOOM, WIDEST_ZOOM), AROUND_OBJECTS)
+        self._always_turned = on_map or spec.box_type != "boxes"
         self._fault_share = 0.25 if on_map else 1.0
         self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])
         self._by_area = np.cumsum([image.labelled_area for image in cache], dtype=float)
@@ -79,13 +82,15 @@ class CropSampler:
     def batch(self, step: int, progress: float) -> Batch:
         random = np.random.default_rng([*self._seed, step])
         side, count = self._crops.side, self._crops.batch_size
-        strength = min(max(step / self.steps_per_epoch / FULL_FAULTS_EPOCH, 0.3), 1)
+        epoch = step / self.steps_per_epoch
+        strength = min(max(epoch / FULL_FAULTS_EPOCH, 0.3), 1)
         wide = self._spec.longest > side and strength == 1 and step % WIDE_EVERY == 0
         strength *= self._fault_share
         if wide:
             side, count = 2 * side, max(count // 4, 2)
-        max_zoom = float(np.interp(step / self.steps_per_epoch, WIDENING_EPOCHS, self._zooms))
-        chosen, transforms = self.draw(random, side, count, self._aimed, self._from_above, max_zoom)
+        max_zoom = float(np.interp(epoch, WIDENING_EPOCHS, self._zooms))
+        turned = self._from_above and (self._always_turned or random.uniform(*TURNING_EPOCHS) < epoch)
+        chosen, transforms = self.draw(random, side, count, self._aimed, turned, max_zoom)
         present = augmentation.draw_cameras(random, count, self._spec.cameras, strength)
         return self.render(random, chosen, transforms, side, present, strength)
 

@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from duskdet.datasets.dataset import Dataset, fingerprint
 from duskdet.datasets.description import Description
 from duskdet.errors import InputError
@@ -17,6 +19,7 @@ from duskdet.settings import Rule, TrainSettings
 from duskdet.spec import ModelSpec, Versioned
 
 _MIN_THRESHOLD_OBJECTS = 100
+_BLENDED_OBJECTS, _MAX_SHARE_OF_START = (100, 400), 0.4
 
 
 class Plan(Versioned):
@@ -44,6 +47,11 @@ class Plan(Versioned):
     def published_recipe(self) -> PublishedRecipe | None:
         """None for the fast recipe."""
         return family_of(self.spec).published_recipe if self.settings.recipe == "paper" else None
+
+    @property
+    def share_of_start(self) -> float:
+        """In the final weights. Very few labels cannot show all that the start knows, and the rest would be lost."""
+        return float(np.interp(self.few_objects, _BLENDED_OBJECTS, (_MAX_SHARE_OF_START, 0))) if self.few_objects else 0
 
     def threshold(self, scored: Scored) -> float:
         """The one with the best F1. A gently fine-tuned model keeps its own, if there are too few objects to tell."""

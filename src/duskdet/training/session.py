@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -67,10 +68,12 @@ def run(
 
     resuming = (folder / CHECKPOINT).exists()
     torch.manual_seed(settings.seed)
+    start = None
     if network is None:
         network = new_network(plan)
-        if plan.start and not resuming:
+        if plan.start and (not resuming or plan.share_of_start):
             start_from(network, load_network(weights_of(locate(plan.start))))
+            start = deepcopy(network)
     objective = Objective(network, LossOptions(bool(published), plan.zoom), bfloat16)
     objective.to(fabric.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser: FastOptimiser | PublishedOptimiser
@@ -91,6 +94,8 @@ def run(
     # The kernels that cuDNN picks by timing them differ from run to run, and a run by epochs must repeat exactly.
     with _cudnn_benchmark(not budget.steps):
         fit(fabric, state, sampler, budget, settings.seed, folder / CHECKPOINT, monitor)
+    if start and plan.share_of_start:
+        state.blend_average(start, plan.share_of_start)
     if fabric.world_size > 1:
         fabric.barrier()
         torch.set_num_threads(cores())

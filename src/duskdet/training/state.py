@@ -9,6 +9,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from duskdet.evaluation.result import Evaluation
 from duskdet.model_files import metadata_of
+from duskdet.models.network import Network
 from duskdet.models.weights import load_tensors, save_tensors
 from duskdet.spec import Versioned
 from duskdet.training.objective import Objective
@@ -37,17 +38,23 @@ class Position(Versioned):
         return Evaluation(**stored)
 
 
+def _floating(network: Network) -> list[torch.Tensor]:
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
+
+
 class State:
     def __init__(self, objective: Objective, optimiser: FastOptimiser | PublishedOptimiser) -> None:
         self.objective, self.optimiser, self.position = objective, optimiser, Position()
         self.average = deepcopy(objective.network).eval().requires_grad_(False)
-        self._averaged, self._live = (
-            [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
-            for network in (self.average, objective.network)
-        )
+        self._averaged, self._live = _floating(self.average), _floating(objective.network)
 
     def update_average(self, decay: float) -> None:
         get_ema_multi_avg_fn(decay)(self._averaged, self._live, None)
+
+    def blend_average(self, other: Network, share: float) -> None:
+        """Move the average this share of the way to another network's weights."""
+        for own, theirs in zip(self._averaged, _floating(other), strict=True):
+            own.lerp_(theirs.to(own.device), share)
 
     def save(self, path: Path) -> None:
         tensors = self.objective.state_dict(prefix="live/") | self.average.state_dict(prefix="average/")

@@ -22,9 +22,9 @@ _USUAL_SIDES = (320, 720)
 _BLIND_ZOOMS = (1 / 8, 1 / 6, 1 / 4, 1 / 3, 1 / 2)
 _MIN_BLIND_SIDE, _MAX_BLIND_SIDE = 400, 7200
 
-_KEPT_PER_HALVING, _MIN_KEPT = 0.68, 0.45
-"""The share of a finer zoom's evidence that a zoom must keep. Halving the right zoom keeps about 0.5, and halving
-one that is twice too fine keeps about 0.95."""
+_KEPT_PER_HALVING, _MIN_KEPT = 0.8, 0.45
+"""The share of a finer zoom's evidence that a zoom must keep. Halving the right zoom keeps 0.5 to 0.65, and halving
+one that is twice too fine keeps about all of it."""
 _NEXT_TO_NOTHING, _CLEARLY_MORE = 0.15, 1.1
 _FAVOUR_ENLARGING, _FAVOUR_OWN = 1.25, 1.12
 """Factors on the evidence of a zoom above 1, and on that of the own scale of a model that is `blind`."""
@@ -103,7 +103,7 @@ class Zooms:
         if self.blind:
             own = self.values.index(1)
             evidence[own] = evidence[own] * _FAVOUR_OWN + _HEAD_START_OWN
-        else:
+        elif not self.familiar:
             evidence[zooms > 1] *= _FAVOUR_ENLARGING
             # Only as far as something was found there, so that a few small objects are not outvoted.
             same_view = -1 if zooms[-1] > 1 else 0

@@ -1,5 +1,6 @@
 """The errors that users see. Each message is one line that names the file and the cause."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from os import PathLike
 
@@ -29,7 +30,7 @@ class UnsureError(DuskdetError):
     """Registration found no alignment that it can vouch for."""
 
 
-def first_of(errors: list[str]) -> DuskdetError:
+def first_of(errors: Sequence[str]) -> DuskdetError:
     """For a job in which every file failed."""
     return DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
 

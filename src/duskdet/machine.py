@@ -1,6 +1,8 @@
 """What this machine offers, and how to keep its cores busy."""
 
+import ctypes
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -30,6 +32,14 @@ def bfloat16_allowed() -> bool:
     """False if the user has held oneDNN, on which torch and OpenVINO run, to older instructions."""
     limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
     return any(word in limit for word in ("ALL", "DEFAULT", "16", "AMX", "AVX10"))
+
+
+def reuse_freed_memory() -> None:
+    """glibc returns each large array's memory to the system, and fetching it anew can cost more than the work on it."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, mmap_threshold = -1, -3
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 32 << 20)
 
 
 def workers() -> int:

@@ -83,10 +83,14 @@ def read_pair(files: PairFiles, notice: Notice | None = None, spec: ModelSpec | 
         with closing(opened):
             pair = opened.read()
     else:
-        bands = {"visible": images.read(files.visible, files.encoding, scale)} if files.visible else {}
-        bands |= read_bands(None, files.infrared, files.stacked, files.encoding)
-        pair = with_rig(from_bands(bands, files.id, notice), files.rigs)
+        pair = with_rig(from_bands(bands_of_files(files, scale), files.id, notice), files.rigs)
     return replace(pair, ground_m=files.ground_m or pair.ground_m, zoom=files.zoom)
+
+
+def bands_of_files(files: PairFiles, scale_for: Callable[[Size], float]) -> dict[str, Bands]:
+    """`scale_for` gives the scale at which a visible image of some size will be used."""
+    bands = {"visible": images.read(files.visible, files.encoding, scale_for)} if files.visible else {}
+    return bands | read_bands(None, files.infrared, files.stacked, files.encoding)
 
 
 def with_rig(pair: Pair, rigs: tuple[Array, ...]) -> Pair:

@@ -15,7 +15,7 @@ import numpy as np
 
 from duskdet.cameras import alignment, appearance, pairs, rigs
 from duskdet.cameras.appearance import Tones
-from duskdet.cameras.edges import View
+from duskdet.cameras.edges import FINE_WIDTH, View
 from duskdet.cameras.rigs import Rig, RigLike, Sizes
 from duskdet.errors import InputError, UnsureError
 from duskdet.io import images
@@ -231,7 +231,7 @@ def _read(files: PairFiles) -> tuple[Evidence, float] | None:
             with closing(opened):
                 if pairs.is_large(opened):
                     return None
-        bands = pairs.read_bands(files.visible, files.infrared, files.stacked, files.encoding)
+        bands = pairs.bands_of_files(files, lambda size: FINE_WIDTH / min(size))
         colours = bands["stacked"].as_stacked if files.stacked else bands.get("visible")
         white = colours.white if colours else 0
         # The bands of one file come from one instrument, and a map's infrared band holds measurements.

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from duskdet.cli.app import app, log
 from duskdet.errors import DuskdetError, UsageError, explain
+from duskdet.machine import reuse_freed_memory
 from duskdet.tracking.addresses import without_passwords
 
 for _module in iter_modules(__path__):
@@ -63,6 +64,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Start-up makes many objects and frees few, so collecting often then, or once more at the exit, is lost time.
     gc.set_threshold(20_000)
+    reuse_freed_memory()
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

@@ -122,7 +122,8 @@ def _best_for_group(zooms: dict[PairFiles, Zooms], size: Size, spec: ModelSpec, 
 
     def trial(files: PairFiles) -> Array:
         try:
-            return _trial(pairs.read_pair(files, lambda _: None), zooms[files], spec, search)
+            finest = pairs.read_pair(replace(files, zoom=zooms[files].values[-1]), lambda _: None, spec)
+            return _trial(finest, zooms[files], spec, search)
         except (InputError, OSError):
             return np.zeros(len(first.values))
 

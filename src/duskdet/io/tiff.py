@@ -19,6 +19,7 @@ from duskdet.io.band_layout import Names, band_name
 from duskdet.io.bands import MAX_PIXELS, Bands, check_size, in_rows
 from duskdet.io.georeference import Georeference, georeference_of
 from duskdet.io.lazy import lazy
+from duskdet.machine import cores
 from duskdet.types import INFERRED, Array, Encoding, Size, Window
 
 MAX_MAP_PIXELS = 100_000_000_000
@@ -65,7 +66,8 @@ class Tiff:
     def _reading(self) -> Iterator[None]:
         try:
             # GDAL's default cache is 5% of the memory. This holds a row of windows of a wide striped file.
-            with rasterio.Env(GDAL_CACHEMAX=192 << 20):
+            # Uncompressed blocks pass it by, and compressed ones are unpacked on all cores.
+            with rasterio.Env(GDAL_CACHEMAX=192 << 20, GTIFF_DIRECT_IO=True, GDAL_NUM_THREADS=cores()):
                 yield
         except RasterioError:
             raise InputError(self.path, "the TIFF is truncated or damaged") from None

@@ -103,6 +103,9 @@ def up(x: Tensor, factor: int = 2) -> Tensor:
 
 def channels(x: Tensor, start: int, stop: int) -> Tensor:
     """A slice that is again channels-last. Left strided, it would send what follows down a slow path."""
+    if x.requires_grad:
+        # Cut this way, its gradient is channels-last too.
+        return x.permute(0, 2, 3, 1)[..., start:stop].contiguous().permute(0, 3, 1, 2)
     return x[:, start:stop].contiguous(memory_format=torch.channels_last)
 
 

@@ -13,6 +13,8 @@ MAX_CANDIDATES = 30_000
 """Per tile. Past this many, only the highest scores go on."""
 MAX_SOFT_CANDIDATES = 3_000
 """The same for GIS and merging, whose cost is quadratic; candidates at the model's threshold are never cut."""
+_GROUP, _GRID = 96, 256
+"""Hard NMS is quadratic too, so many boxes are taken in groups of about this size, found on a grid of this side."""
 
 
 def suppress(found: Detections, rule: Suppression, min_score: float) -> Detections:
@@ -53,8 +55,35 @@ def gis_factor(ciou: Array, rule: Suppression) -> Array:
 
 def _hard(found: Detections, iou: float) -> Array:
     xywh = np.concatenate([found.xyxy[:, :2], found.sides], axis=1, dtype=np.float64)
-    kept = cv2.dnn.NMSBoxesBatched(xywh, found.score, found.class_id.astype(np.int32), 0, iou)  # type: ignore[arg-type]
-    return np.asarray(kept, np.int64)
+    class_id = found.class_id.astype(np.int32)
+
+    def kept_of(rows: Array | slice) -> Array:
+        kept = cv2.dnn.NMSBoxesBatched(xywh[rows], found.score[rows], class_id[rows], 0, iou)  # type: ignore[arg-type]
+        return np.asarray(kept, np.int64)
+
+    if len(found) < 4 * _GROUP:
+        return kept_of(slice(None))
+    kept = np.sort(np.concatenate([rows[kept_of(rows)] for rows in _separate_groups(xywh, iou)]))
+    return kept[np.argsort(-found.score[kept], kind="stable")]
+
+
+def _separate_groups(xywh: Array, iou: float) -> list[Array]:
+    """Indices of groups of boxes, such that no two of different groups overlap by more than `iou`.
+
+    Boxes that do would still touch if each were shrunk by that share. So the shrunk boxes are painted on a grid, and
+    each group is made of whole patches of paint.
+    """
+    low, high = xywh[:, :2] + xywh[:, 2:] * (iou / 2), xywh[:, :2] + xywh[:, 2:] * (1 - iou / 2)
+    cell = (high.max() - low.min()) / _GRID + boxes.EPSILON
+    (left, top), (right, bottom) = (((ends - low.min()) / cell).astype(int).T for ends in (low, high))
+    steps = np.zeros((_GRID + 2, _GRID + 2), np.float32)
+    for rows, columns, sign in ((top, left, 1), (top, right + 1, -1), (bottom + 1, left, -1), (bottom + 1, right + 1, 1)):
+        np.add.at(steps, (rows, columns), np.float32(sign))
+    painted = cv2.integral(steps, sdepth=cv2.CV_32F)[1:, 1:] > 0
+    patch = cv2.connectedComponents(painted.view(np.uint8), connectivity=4)[1][top, left]
+    group = (np.cumsum(np.bincount(patch)) // _GROUP)[patch]
+    order = np.argsort(group, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(group[order])) + 1)
 
 
 def _decay(score: Array, first: Array, second: Array, factor: Array, min_score: float) -> Array:

@@ -11,6 +11,7 @@ NOISE_SPREADS = 24
 """The spread is at least this many times the noise, so that a flat scene stays flat."""
 MIN_COUNTS = 12
 _BYTE_VALUES = np.arange(256, dtype=np.float32)
+_MIN_PIXELS_FOR_TABLE = 1 << 16
 DARK = 8
 _JPEG_RIPPLE = 2
 
@@ -91,20 +92,30 @@ def _bars(blank: Array) -> Array | None:
 
 def scale_infrared(infrared: Array, rule: ThermalRule, levels: tuple[float, float] | None = None) -> Array:
     """8 bits from counts, degrees or a picture alike. 0 means no data."""
-    eight_bit = infrared.dtype == np.uint8
-    if eight_bit and rule.keep_8bit:
+    if infrared.dtype == np.uint8 and rule.keep_8bit:
         return infrared
     median, spread = levels or measure(infrared)
-    values = _BYTE_VALUES if eight_bit else infrared.astype(np.float32)
-    with np.errstate(over="ignore"):
-        scaled = np.arcsinh((values - median) * (2 / spread)) * rule.gain + (rule.level + 0.5)
-    scaled = np.minimum(np.maximum(scaled, 1), 255)
-    if infrared.dtype.kind == "f":
-        scaled[~np.isfinite(values)] = 0
-    elif levels:
-        # On a map, 0 is the usual filling of areas that were not flown.
-        scaled[values == 0] = 0
-    return cv2.LUT(infrared, scaled.astype(np.uint8)) if eight_bit else scaled.astype(np.uint8)
+
+    def bytes_of(values: Array) -> Array:
+        scaled = np.subtract(values, median, dtype=np.float32)
+        with np.errstate(over="ignore"):
+            scaled *= 2 / spread
+        np.arcsinh(scaled, out=scaled)
+        scaled *= rule.gain
+        scaled += rule.level + 0.5
+        scaled.clip(1, 255, out=scaled)
+        if infrared.dtype.kind == "f":
+            scaled[~np.isfinite(values.astype(np.float32, copy=False))] = 0
+        elif levels:
+            # On a map, 0 is the usual filling of areas that were not flown.
+            scaled[values == 0] = 0
+        return scaled.astype(np.uint8)
+
+    if infrared.dtype == np.uint8:
+        return cv2.LUT(infrared, bytes_of(_BYTE_VALUES))
+    if infrared.dtype == np.uint16 and infrared.size > _MIN_PIXELS_FOR_TABLE:
+        return bytes_of(np.arange(int(infrared.max()) + 1, dtype=np.uint16)).take(infrared)
+    return bytes_of(infrared)
 
 
 def fault(pixels: Array) -> str | None:

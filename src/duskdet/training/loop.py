@@ -11,7 +11,7 @@ import torch
 from lightning_fabric import Fabric
 
 from duskdet.errors import DuskdetError
-from duskdet.machine import ordered_map
+from duskdet.machine import ordered_map, reuse_freed_memory
 from duskdet.models.network import Network
 from duskdet.progress import Progress
 from duskdet.training.batch import Batch, Sampler
@@ -38,6 +38,7 @@ def fit(
     fabric: Fabric, state: State, sampler: Sampler, budget: Budget, seed: int, checkpoint: Path, observe: Observer
 ) -> None:
     """Train until the budget is spent, from wherever `state` stands."""
+    reuse_freed_memory()
     model: torch.nn.Module = state.objective.train()
     if fabric.world_size > 1:
         model = fabric.setup_module(model, move_to_device=False)

@@ -55,10 +55,13 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     """Push every singular value of each (rows, columns) matrix towards 1, by three Newton-Schulz steps."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
-    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    x = matrices * (1 / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12))
     for _ in range(3):
+        # The whole polynomial is formed in the small square matrix, so the wide one is only multiplied.
         gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        factor = (gram @ gram).mul_(2.0315).add_(gram, alpha=-4.775)
+        factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+        x = factor @ x
     return x
 
 

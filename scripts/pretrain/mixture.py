@@ -22,7 +22,7 @@ FEATURE_STRIDE = 16
 _SHAPES = (Crops(160, 20), Crops(128, 32), Crops(192, 14), Crops(160, 20), Crops(256, 8))
 """Steps take turns."""
 _MIN_OBJECT_PX = 5
-_AIMED, _AIMED_FROM_ABOVE = 0.7, 0.5
+_AIMED, _AIMED_FROM_ABOVE = 0.7, 0.65
 """The share of crops around an object. A long run needs the rest, or it takes any bright spot for a person."""
 _VISIBLE_ALONE, _INFRARED_ALONE, _NIGHT = 0.27, 0.3, 0.2
 
@@ -99,15 +99,16 @@ def _labels_and_features(source, frame, work):
 
 class Mixture:
     def __init__(self, shelves, shares, seed):
-        self._shelves, self._shares, self._seed = shelves, np.array(shares) / sum(shares), seed
+        self._shelves, self._shares, self._seed = shelves, np.array([np.broadcast_to(own, 2) for own in shares]), seed
         self._noise = np.random.default_rng(0).normal(size=(512, 512, 3)).astype(np.float32)
         pixels = sum(image.pixels[..., 0].size for shelf in shelves for image in shelf.cache)
         self.steps_per_epoch = pixels // (_SHAPES[0].batch_size * _SHAPES[0].side ** 2)
 
     def batch(self, step, progress):
         random, shape = np.random.default_rng([self._seed, step]), _SHAPES[step % len(_SHAPES)]
+        shares = self._shares @ (1 - progress, progress)
         # In twos, as each source has a fixed cost.
-        counts = 2 * random.multinomial(shape.batch_size // 2, self._shares)
+        counts = 2 * random.multinomial(shape.batch_size // 2, shares / shares.sum())
         parts = [
             shelf.crops(random, shape.side, count) for shelf, count in zip(self._shelves, counts, strict=True) if count
         ]

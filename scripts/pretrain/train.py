@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import zlib
 from pathlib import Path
 
 import sources
@@ -24,7 +25,8 @@ from duskdet.training.optimisers import FastOptimiser
 from duskdet.training.state import State
 from duskdet.types import Detections, Record
 
-DISTILLATION_GAIN = 3
+DISTILLATION_GAIN, LATER_GAIN = 3, 1.5
+"""From random weights, and from trained ones."""
 SHARES = {
     "base": {
         sources.PHOTOS: 30,
@@ -33,16 +35,16 @@ SHARES = {
         sources.THERMAL_FROM_ABOVE: 14,
         sources.PHOTOS_FROM_ABOVE: 4,
     },
-    "street-start": {sources.PHOTOS: 20, sources.SCENES: 28, sources.THERMAL: 12, sources.MSRS: 40},
-    "aerial": {
+    "street": {sources.PHOTOS: (24, 12), sources.SCENES: (32, 16), sources.THERMAL: (12, 6), sources.MSRS: (32, 66)},
+    "aerial-start": {
         sources.THERMAL_FROM_ABOVE: 68,
         sources.HELD_OUT_FLIGHTS: 16,
         sources.PHOTOS_FROM_ABOVE: 5,
         sources.SCENES: 11,
     },
-    "street": {sources.PHOTOS: 10, sources.SCENES: 14, sources.THERMAL: 6, sources.MSRS: 70},
+    "aerial": {sources.THERMAL_FROM_ABOVE: 74, sources.HELD_OUT_FLIGHTS: 18, sources.PHOTOS: 8},
 }
-"""How often each model sees each group."""
+"""How often each model sees each group; with two numbers, at the start of its training and at the end."""
 
 
 class AtHalfRate(FastOptimiser):
@@ -53,8 +55,9 @@ class AtHalfRate(FastOptimiser):
 class Distilling(Objective):
     """Beside finding the objects, the network must predict the teacher's features from its own at stride 16."""
 
-    def __init__(self, network, bfloat16):
+    def __init__(self, network, bfloat16, gain):
         super().__init__(network, bfloat16=bfloat16)
+        self.gain = gain
         lateral = network.laterals[-1]
         # A mirrored crop has a projection of its own, as the teacher saw the picture the right way round.
         self.projection = nn.Conv2d(lateral.conv.in_channels, 4 * COMPONENTS, 1)
@@ -66,16 +69,15 @@ class Distilling(Objective):
         both = self.projection(seen[0].float()).permute(0, 2, 3, 1).chunk(2, 3)
         mirrored, wanted, taught = map(torch.from_numpy, (batch.mirrored, batch.features, batch.taught))
         error = (torch.where(mirrored[:, None, None, None], *both) - wanted.float()).square().mean(3)
-        return loss + DISTILLATION_GAIN * (error * taught).mean()
+        return loss + self.gain * (error * taught).mean()
 
 
-def with_hashes_of(all_files, spec):
-    """By these, duskdet knows the images again, and does not score the model on them without saying so."""
-    infos = scan(all_files)
-    records = [Record(None, (0, 0), Detections.empty(), thumbnail=bytes.fromhex(info.thumbnail)) for info in infos]
-    digests = {*spec.trained_on.split(), *(info.digest for info in infos)}
-    hashes = {*spec.perceptual_hashes.split(), *(f"{value:x}" for value in leaks.perceptual_hashes(records))}
-    return spec.replace(trained_on=" ".join(sorted(digests)), perceptual_hashes=" ".join(sorted(hashes)))
+def as_records(all_files):
+    """With only what their hashes are made from."""
+    return [
+        Record(None, (0, 0), Detections.empty(), digest=info.digest, thumbnail=bytes.fromhex(info.thumbnail))
+        for info in scan(all_files)
+    ]
 
 
 def main():
@@ -94,7 +96,8 @@ def main():
     shelves = [Shelf(group, spec, args.checkouts, args.work) for group in shares]
     torch.manual_seed(0)
     bfloat16 = has_bfloat16("cpu")
-    objective = Distilling(build(spec), bfloat16).to(memory_format=torch.channels_last)
+    objective = Distilling(build(spec), bfloat16, LATER_GAIN if args.start else DISTILLATION_GAIN)
+    objective.to(memory_format=torch.channels_last)
     if args.start:
         stored = load_tensors(args.start / CHECKPOINT)
         objective.load_state_dict({name: stored[f"live/{name}"] for name in objective.state_dict()})
@@ -107,12 +110,14 @@ def main():
         print(row, flush=True)
         return row
 
-    mixture = Mixture(shelves, list(shares.values()), seed=list(SHARES).index(args.model))
+    mixture = Mixture(shelves, list(shares.values()), seed=zlib.crc32(args.out.name.encode()))
     budget = Budget(60 * args.minutes, None, observations=20)
     fit(Fabric(accelerator="cpu", devices=1), state, mixture, budget, 0, args.out / CHECKPOINT, observe)
 
-    before = with_image_hashes(spec, args.start / WEIGHTS) if args.start else spec
-    seen = with_hashes_of([one for shelf in shelves for one in shelf.files], before)
+    # By the hashes duskdet knows the images again, and does not score the model on them without saying so.
+    seen = with_image_hashes(spec, args.start / WEIGHTS) if args.start else spec
+    for shelf in shelves:
+        seen = leaks.having_seen(spec, seen, as_records(shelf.files))
     (args.out / SETTINGS).write_text(json.dumps({"spec": seen.model_dump(mode="json")}))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from duskdet.errors import DuskdetError, require
+from duskdet.errors import DuskdetError, first_line, require
 from duskdet.inference.batch import Outcome, Task
 from duskdet.inference.detector import Detector
 from duskdet.inference.hot_spots import hot_spots_engine
@@ -116,7 +116,7 @@ def _join(address: str) -> None:
     try:
         ray.init(address, **options)
     except (ConnectionError, ValueError, RuntimeError) as error:
-        raise DuskdetError(f"{address}: no Ray cluster can be joined there ({str(error).splitlines()[0]})") from None
+        raise DuskdetError(f"{address}: no Ray cluster can be joined there ({first_line(error)})") from None
 
 
 def _spread(job: Any, count: int) -> Iterator[dict[str, Any]]:

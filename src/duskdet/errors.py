@@ -35,6 +35,11 @@ def first_of(errors: Sequence[str]) -> DuskdetError:
     return DuskdetError(errors[0] + (f" (and {len(errors) - 1} more files fail)" if len(errors) > 1 else ""))
 
 
+def first_line(error: Exception) -> str:
+    """What another library's error says, cut to fit into one of ours."""
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+
+
 def require(module: str, extra: str, purpose: str) -> None:
     """Stop with the install command if an optional dependency is missing."""
     if find_spec(module) is None:

@@ -18,14 +18,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def cpu_info(key: str) -> str:
-    """What Linux says of the first core under this key, such as 'model name'. Empty elsewhere."""
+def cpu_info(*keys: str) -> str:
+    """What Linux says of the first core under any of these keys, such as 'model name'. Empty elsewhere."""
     path = Path("/proc/cpuinfo")
     for line in path.read_text().splitlines() if path.exists() else ():
         name, _, value = line.partition(":")
-        if name.strip() == key:
+        if name.strip() in keys:
             return value.strip()
     return ""
+
+
+def cpu_features() -> str:
+    return cpu_info("flags", "Features")
 
 
 def bfloat16_allowed() -> bool:

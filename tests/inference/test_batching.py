@@ -1,13 +1,17 @@
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
+from support import pretend_a_gpu
 
 import duskdet
 from duskdet.inference import runtimes
 from duskdet.inference.batching import Batching
+from duskdet.model_files import BUNDLED
 
 
 def test_calls_side_by_side_are_joined_and_each_gets_its_own_answer():
@@ -55,3 +59,20 @@ def test_a_gpu_is_served_by_onnx_runtime_if_that_can(monkeypatch):
     )
     detector = duskdet.load("street")
     assert (detector.runtime, detector.precision, asked[0][0]) == ("onnxruntime", "float32", "CUDAExecutionProvider")
+
+
+@pytest.mark.parametrize(("loses_in_bfloat16", "precision"), [(False, "bfloat16"), (True, "float32")])
+def test_torch_halves_the_precision_on_a_gpu_unless_that_was_found_to_cost(
+    monkeypatch, tmp_path, loses_in_bfloat16, precision
+):
+    folder = shutil.copytree(BUNDLED / "street", tmp_path / "model")
+    if loses_in_bfloat16:
+        graph = onnx.load(folder / "model.onnx")
+        graph.metadata_props.add(key=runtimes.FLOAT32_KEY, value="1")
+        onnx.save(graph, folder / "model.onnx")
+    pretend_a_gpu(monkeypatch)
+    monkeypatch.setattr("duskdet.models.devices.pick_device", lambda _: "cuda")
+    monkeypatch.setattr("duskdet.models.devices.has_bfloat16", lambda _: True)
+    monkeypatch.setattr("duskdet.models.deployed.TorchBackend", lambda *_: None)
+    assert duskdet.load(folder).precision == precision
+    assert duskdet.load(folder, "torch").precision == "float32"

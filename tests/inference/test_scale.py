@@ -207,3 +207,18 @@ def test_a_model_for_any_camera_enlarges_a_folder_of_small_objects(
         assert {len(boxes) for _, boxes in duskdet.stream(infrared=tmp_path, model=detector)} == {found}
     assert (shapes[-1] != (480, 640)) == ("Searching" in caplog.text) == (found == 48)
     assert min(len(set(shapes)), 2) == tried
+
+
+@pytest.mark.parametrize(("smaller", "found"), [(True, 48), (False, 12)])
+def test_it_enlarges_a_recording_too_and_rarely_tries_again(tmp_path, smaller, found):
+    for index in range(40):
+        put(tmp_path / f"{index:02d}.png", np.tile(frame(index, 0.5), (2, 2)) if smaller else frame(index))
+    detector, shapes = squares(SPEC.replace(any_camera=True))
+    assert {len(boxes) for _, boxes in duskdet.track_stream(infrared=tmp_path, model=detector)} == {found}
+    assert smaller or 40 < shapes.count((480, 640)) <= 46
+
+
+def test_a_slightly_larger_sensor_is_searched_as_finely_as_the_usual_one():
+    any_camera = SPEC.replace(any_camera=True)
+    assert zooms_for(Frame((1024, 768)), any_camera).values == pytest.approx((0.625, 1.25), abs=0.01)
+    assert zooms_for(Frame((1024, 768)), SPEC).values == pytest.approx((0.625, 1), abs=0.01)

@@ -41,6 +41,12 @@ def test_a_run_keeps_the_backbone_and_opens_without_its_folder(folder, scenes, t
     assert duskdet.info(again.path).backbone == "resnet10t"
 
 
+def test_a_created_network_keeps_its_backbone_through_training(folder, few_scenes, tmp_path):
+    run = duskdet.train(few_scenes, model=duskdet.create_model(backbone=str(folder)), epochs=1, out=tmp_path / "run")
+    assert likeness(load_file(run.path / "model.safetensors"), folder) > 0.9
+    assert duskdet.load(run, "torch").spec.name == "dusk-n+resnet10t"
+
+
 def test_scratch_leaves_out_its_weights(folder, few_scenes, tmp_path):
     run = duskdet.train(few_scenes, backbone=str(folder), scratch=True, epochs=1, out=tmp_path / "run")
     assert abs(likeness(load_file(run.path / "model.safetensors"), folder)) < 0.1

@@ -50,6 +50,21 @@ def test_every_method_equals_the_sequential_definition(seed):
     assert suppress(found, GIS, 0.1).score == pytest.approx(soft, abs=1e-5)
 
 
+@pytest.mark.parametrize("iou", [0, 0.1, 0.5, 0.7])
+@pytest.mark.parametrize("largest", [6, 40, 400])
+def test_many_boxes_give_the_same_in_groups_as_all_at_once(monkeypatch, iou, largest):
+    random = np.random.default_rng(largest)
+    centres = random.uniform(-50, 900, (300, 2)).repeat(5, 0) + random.normal(0, 1.5, (1500, 2))
+    halves = np.exp(random.uniform(0, np.log(largest), (300, 2))).repeat(5, 0) * random.uniform(0.4, 0.6, (1500, 2))
+    found = detections(
+        boxes.around(centres, halves), random.uniform(0.1, 1, 1500).round(2), random.integers(2, size=1500)
+    )
+    in_groups = suppress(found, Suppression(iou=iou), 0.1)
+    monkeypatch.setattr("duskdet.ops.suppression._GROUP", 1500)
+    assert np.array_equal(in_groups.xyxy, suppress(found, Suppression(iou=iou), 0.1).xyxy)
+    assert len(in_groups) < 1500
+
+
 def test_merging_takes_the_mean_weighted_by_score():
     merged = suppress(detections([[0, 0, 20, 20], [3, 0, 23, 20]], [0.8, 0.4]), Suppression(method="merge"), 0.1)
     assert merged.xyxy == pytest.approx(np.array([[1, 0, 21, 20]]))

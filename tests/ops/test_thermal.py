@@ -108,3 +108,13 @@ def test_whole_degrees_on_a_cold_day_are_a_picture(dtype, coldest):
     degrees = np.rint(np.interp(PICTURE, (PICTURE.min(), PICTURE.max()), (coldest, 8))).astype(dtype)
     assert thermal.fault(degrees) is None
     assert thermal.fault(np.zeros_like(degrees)) == "black"
+
+
+@pytest.mark.parametrize("levels", [None, (7000.0, 900.0)])
+def test_counts_of_16_bits_give_the_same_through_a_table(levels):
+    counts = np.random.default_rng(0).normal(7000, 300, (512, 640)).astype(np.uint16)
+    counts[0, :2] = 0, 65535
+    by_table, direct = (
+        thermal.scale_infrared(values, ThermalRule(), levels) for values in (counts, counts.astype(np.int32))
+    )
+    assert np.array_equal(by_table, direct)

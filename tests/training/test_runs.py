@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from duskdet.datasets.description import describe
 from duskdet.errors import InputError, UsageError
 from duskdet.io import files
 from duskdet.io.maps import Georeference
+from duskdet.models import devices
 from duskdet.models.families import preset_spec
 from duskdet.models.weights import build, start_from
 from duskdet.ops import boxes
@@ -267,3 +269,32 @@ def test_cuda_predicts_and_learns_like_the_cpu(run, scenes, tmp_path):
     assert duskdet.evaluate(scenes, duskdet.load(trained, device="cpu")).map50 == pytest.approx(
         run.metrics.map50, abs=0.05
     )
+
+
+def pretend_a_card(monkeypatch, processors, gigabytes):
+    card = SimpleNamespace(multi_processor_count=processors, total_memory=gigabytes << 30)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
+
+
+@pytest.mark.parametrize(("processors", "gigabytes", "factor"), [(6, 2, 1), (40, 16, 2), (108, 8, 2), (132, 80, 8)])
+def test_a_batch_grows_with_the_card(monkeypatch, processors, gigabytes, factor):
+    pretend_a_card(monkeypatch, processors, gigabytes)
+    assert (devices.batch_factor("cuda"), devices.batch_factor("cpu")) == (factor, 1)
+
+
+def test_only_the_default_batch_of_a_run_by_minutes_grows(scenes):
+    description = describe(scenes)
+
+    def batch_size(factor, **settings):
+        plan = make_plan(scenes, description, open_dataset(description), TrainSettings(**settings), batch_factor=factor)
+        return plan.settings.batch_size
+
+    assert batch_size(4) == 4 * batch_size(1) == 4 * batch_size(4, epochs=1)
+    assert batch_size(4, batch_size=3) == 3
+
+
+def test_a_run_learns_from_crops_that_torch_cuts(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr("duskdet.training.session.fits_on", lambda *_: True)
+    monkeypatch.setattr("duskdet.training.crops.CropSampler._pixels", lambda *_: pytest.fail("OpenCV cut them"))
+    assert duskdet.train(scenes, epochs=2, out=tmp_path / "run").metrics.map50 > 0.5

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+import torch
 from support import detections
 
 from duskdet.models.families import preset_spec
@@ -9,9 +10,11 @@ from duskdet.models.isdg.recipe import RECIPE
 from duskdet.ops import boxes
 from duskdet.training import augmentation, crops, geometry
 from duskdet.training.cache import Cached
+from duskdet.training.device_crops import DeviceCropSampler
 from duskdet.training.mosaics import MosaicSampler
 from duskdet.types import PairFiles, Record
 
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 SPEC = preset_spec("dusk-n", ("a",))
 
 
@@ -30,7 +33,7 @@ def centroid(plane):
 @pytest.mark.parametrize("shape", ["boxes", "oriented", "points"])
 def test_a_marker_lands_under_its_label_in_both_cameras(monkeypatch, shape):
     monkeypatch.setattr(crops, "SHIFTED", 0)
-    monkeypatch.setattr(augmentation, "degrade", lambda *_, **__: None)
+    monkeypatch.setattr(augmentation.Faults, "apply", lambda *_: None)
     batch = crops.CropSampler(
         marker(shape == "oriented"), SPEC.replace(box_type=shape), Crops(128, 40), [0], True
     ).batch(0, 0)
@@ -45,6 +48,23 @@ def test_a_marker_lands_under_its_label_in_both_cameras(monkeypatch, shape):
                 np.zeros((128, 128), np.uint8), [np.rint(boxes.corners_of(label) - 0.5).astype(np.int32)], 1
             )
             assert drawn[image[..., 0] > 127].mean() > 0.8
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("shape", ["boxes", "points"])
+def test_a_device_cuts_the_crops_that_opencv_does(device, shape):
+    random = np.random.default_rng(0)
+    pictures = [
+        cv2.resize(random.integers(1, 256, (9, 12, 4), np.uint8), size) for size in ((160, 120), (70, 90), (131, 200))
+    ]
+    cache = [Cached(pixels, detections([[20, 20, 50, 60]]), 0) for pixels in pictures]
+    arguments = cache, SPEC.replace(box_type=shape), Crops(96, 48), [0], True
+    expected = crops.CropSampler(*arguments).batch(21, 0)
+    batch = DeviceCropSampler(*arguments).to(torch.device(device)).batch(21, 0)
+    assert (batch.images.device.type, batch.images.dtype) == (device, torch.uint8)
+    difference = cv2.absdiff(batch.images.cpu().numpy().ravel(), expected.images.ravel())
+    assert difference.mean() < 0.3 and np.mean(difference > 3) < 0.001
+    assert np.array_equal(batch.labels.xyxy, expected.labels.xyxy)
 
 
 def test_a_mosaic_moves_both_cameras_and_the_labels_together():

@@ -58,8 +58,7 @@ def create_model(
         spec = preset_spec(name, ANY_CLASSES if classes is None else tuple(classes))
     except ValidationError as error:
         raise UsageError(explain(error)) from None
-    names = [name, *parts.names]
+    spec = with_options(spec, options).replace(name="+".join([name, *parts.names]))
     if timm_backbone:
-        names.append(timm_backbone.architecture)
-        spec, parts = spec.replace(backbone=timm_backbone.architecture), UserParts(fusion, timm_backbone.pretrained())
-    return build(with_options(spec, options).replace(name="+".join(names)), parts)
+        spec, parts = timm_backbone.put_into(spec), UserParts(fusion, timm_backbone.pretrained())
+    return build(spec, parts)

@@ -130,19 +130,19 @@ def _plan(data: Path, settings: TrainSettings, network: "Network | None") -> tup
         description = description.replace(resolution=resolution)
     dataset = open_checked(description)
     from duskdet.exporting.checked import ensure_exportable
-    from duskdet.models.devices import pick_device
+    from duskdet.models.devices import batch_factor, pick_device
     from duskdet.training import session, user_network
 
-    pick_device(settings.device)
+    factor = batch_factor(pick_device(settings.device))
     if network is None:
-        plan = make_plan(data, description, dataset, settings)
+        plan = make_plan(data, description, dataset, settings, batch_factor=factor)
         if settings.backbone:
             ensure_exportable(session.new_network(plan))
         return plan, dataset
     if dropped := user_network.class_selection(network, dataset):
         description = user_network.without_classes(description, dropped)
         dataset = open_checked(description)
-    plan = make_plan(data, description, dataset, settings, network.spec)
+    plan = make_plan(data, description, dataset, settings, network.spec, factor)
     plan = plan.replace(spec=user_network.adapt(network, plan.spec))
     if plan.spec.architecture.user_code:
         ensure_exportable(network)

@@ -40,10 +40,15 @@ def meaning(name: str) -> str:
     return _MEANING.get(class_key(name), class_key(name))
 
 
+def same_class(name: str, known: Sequence[str]) -> int | None:
+    """The index of the known class that has this name, or else its meaning."""
+    for key in (class_key, meaning):
+        if key(name) in (keys := [key(own) for own in known]):
+            return keys.index(key(name))
+    return None
+
+
 def most_alike(name: str, known: Sequence[str]) -> int | None:
-    """The index of the known class that has this name, or else its meaning, or else looks much like it."""
-    keys, meanings = [class_key(own) for own in known], [meaning(own) for own in known]
-    if class_key(name) in keys:
-        return keys.index(class_key(name))
-    wanted = meaning(name) if meaning(name) in meanings else _RELATIVE.get(meaning(name))
-    return meanings.index(wanted) if wanted and wanted in meanings else None
+    """The index of the same class, or else of one that looks much like it."""
+    index = same_class(name, known)
+    return same_class(_RELATIVE.get(meaning(name), name), known) if index is None else index

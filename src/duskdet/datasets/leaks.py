@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from duskdet.datasets.scan import THUMBNAIL
+from duskdet.ops.sampling import evenly_spaced
 from duskdet.spec import ModelSpec
 from duskdet.types import Array, Problem, Record
 
@@ -15,6 +16,8 @@ _SAME_BITS = 4
 """Perceptual hashes that differ in no more bits are of one image."""
 _MIN_CONTRAST = 5
 """In grey levels. The hash of a plainer thumbnail is noise."""
+_MAX_HASHES = 2000
+"""Perceptual ones, of each training set."""
 
 
 def _grey(record: Record) -> Array:
@@ -50,6 +53,14 @@ def perceptual_hashes(records: Sequence[Record]) -> Array:
     greys = [_grey(record) for record in records if record.thumbnail]
     signs = [cv2.dct(grey)[1:9, 1:9] > 0 for grey in greys if grey.std() > _MIN_CONTRAST]
     return np.packbits(np.array(signs, bool).reshape(-1, 64), axis=1).view(">u8").ravel().astype(np.uint64)
+
+
+def having_seen(spec: ModelSpec, before: ModelSpec, records: Sequence[Record]) -> ModelSpec:
+    """The spec with the hashes of these images, and of those that the model it started from had seen."""
+    digests = {*before.trained_on.split(), *(record.digest for record in records)}
+    hashes = {f"{value:x}" for value in perceptual_hashes(evenly_spaced(records, _MAX_HASHES))}
+    hashes.update(before.perceptual_hashes.split())
+    return spec.replace(trained_on=" ".join(sorted(digests)), perceptual_hashes=" ".join(sorted(hashes)))
 
 
 def any_seen(records: Sequence[Record], spec: ModelSpec) -> bool:

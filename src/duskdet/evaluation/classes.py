@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duskdet.cameras.class_names import class_key, meaning
+from duskdet.cameras.class_names import class_key, same_class
 from duskdet.datasets.dataset import Dataset
 from duskdet.errors import InputError
 from duskdet.types import Array
@@ -26,14 +26,11 @@ class ClassMatch:
 
 def match_classes(model_classes: tuple[str, ...], dataset: Dataset) -> ClassMatch:
     """Equal names first, then synonyms."""
-    keys, meanings = [class_key(name) for name in model_classes], [meaning(name) for name in model_classes]
     classes, of_data, notes = list(model_classes), [], []
     for name in dataset.classes:
-        if class_key(name) in keys:
-            index = keys.index(class_key(name))
-        elif meaning(name) in meanings:
-            index = meanings.index(meaning(name))
-            notes.append(f"'{name}' in the data is scored as the model's '{model_classes[index]}'.")
+        if (index := same_class(name, model_classes)) is not None:
+            if class_key(name) != class_key(model_classes[index]):
+                notes.append(f"'{name}' in the data is scored as the model's '{model_classes[index]}'.")
         elif len(model_classes) == 1 and dataset.classes in _UNNAMED:
             index = 0
         else:

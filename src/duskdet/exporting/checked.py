@@ -8,7 +8,7 @@ from typing import Literal
 
 import onnx
 
-from duskdet.errors import UsageError
+from duskdet.errors import UsageError, first_line
 from duskdet.evaluation.validation_set import ValidationSet
 from duskdet.exporting import graph, parity, quantise
 from duskdet.exporting.end_to_end import check
@@ -110,10 +110,9 @@ def ensure_exportable(network: Network) -> None:
             exported = open_graph(path, "onnxruntime", "float32").engine.start(False)
             parity.ensure_same_outputs(TorchBackend(network, "cpu"), exported, network.spec, "the export")
         except Exception as error:  # The exporter and the runtime share no narrower class.
-            cause = str(error).strip().splitlines()[0][:200]
             raise UsageError(
-                f"{name} cannot be exported to ONNX for images of any size ({cause}). Use operators of opset "
-                f"{graph.OPSET}, and take sizes from the tensors without turning them into Python numbers"
+                f"{name} cannot be exported to ONNX for images of any size ({first_line(error)}). Use operators of "
+                f"opset {graph.OPSET}, and take sizes from the tensors without turning them into Python numbers"
             ) from error
 
 

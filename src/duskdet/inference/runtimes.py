@@ -4,7 +4,7 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec
@@ -14,7 +14,7 @@ from typing import Any, get_args
 from duskdet.errors import DuskdetError, InputError, UsageError, require
 from duskdet.inference import compiled_cache
 from duskdet.inference.batching import Batching
-from duskdet.machine import bfloat16_allowed, cores, cpu_info, workers
+from duskdet.machine import bfloat16_allowed, cores, cpu_features, workers
 from duskdet.model_files import ModelFiles, spec_from, spec_of_weights
 from duskdet.settings import Device, Precision, Runtime
 from duskdet.spec import SPEC_KEY, ModelSpec
@@ -28,7 +28,7 @@ END_TO_END_KEY = "duskdet_end_to_end"
 """Present in the metadata of an export that holds its own preprocessing."""
 FLOAT32_KEY = "duskdet_float32"
 """Present in the metadata of a graph that was found to lose accuracy in bfloat16."""
-_CUDA_PROVIDER = "CUDAExecutionProvider"
+_CPU_PROVIDER, _CUDA_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
 _MAX_STATIC_SHAPES = 6
 _FIRST_CALL = threading.Lock()
 
@@ -64,7 +64,7 @@ def open_engine(
             precision = "int8"
     graph = model.int8 if precision == "int8" and model.int8 else model.graph
     if runtime == "torch":
-        engine = _torch(model, precision, device)
+        engine = _torch(model, precision, device, fastest=requested == ("auto", "auto"))
     elif graph is None or (runtime == "onnxruntime" and graph.suffix == ".xml"):
         raise InputError(model.name, f"{runtime} needs an ONNX file: give the run folder, or run `duskdet export`")
     elif runtime == "onnxruntime":
@@ -142,17 +142,20 @@ def _torch_has_cuda() -> bool:
     return pick_device() == "cuda"
 
 
-def _torch(model: ModelFiles, precision: Precision, device: Device) -> Engine:
+def _torch(model: ModelFiles, precision: Precision, device: Device, fastest: bool) -> Engine:
+    """`fastest` allows bfloat16 on a GPU, unless the model's graph says that this costs accuracy."""
     if model.weights is None:
         raise InputError(model.name, "is an export, which torch cannot run")
     require("torch", "train", f"{model.weights}: running bare weights (the run folder needs no torch)")
     from duskdet.models.deployed import TorchBackend
-    from duskdet.models.devices import pick_device
+    from duskdet.models.devices import has_bfloat16, pick_device
     from duskdet.models.weights import load_network
 
     network = load_network(model.weights)
-    chosen = "bfloat16" if precision == "bfloat16" else "float32"
     device = pick_device(device)
+    if fastest and device == "cuda" and has_bfloat16(device) and model.graph:
+        precision = "float32" if FLOAT32_KEY in _metadata(_session(model.graph, 1)) else "bfloat16"
+    chosen = "bfloat16" if precision == "bfloat16" else "float32"
     backend = TorchBackend(network, device, chosen == "bfloat16")
 
     def start(concurrent: bool) -> Backend:
@@ -175,9 +178,24 @@ def import_onnxruntime() -> Any:
     return onnxruntime
 
 
+def _session(path: Path, threads: int, providers: Sequence[str] = (_CPU_PROVIDER,)) -> Any:
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    try:
+        # From bytes, so that the file cannot name other files as its weights.
+        return onnxruntime.InferenceSession(path.read_bytes(), options, list(providers))
+    except Exception as error:
+        raise InputError(path, f"is not a readable ONNX model ({str(error).splitlines()[0][-120:]})") from None
+
+
+def _metadata(session: Any) -> dict[str, str]:
+    return session.get_modelmeta().custom_metadata_map
+
+
 def _onnxruntime(path: Path, threads: int, device: Device) -> Engine:
     onnxruntime = import_onnxruntime()
-    providers = ["CPUExecutionProvider"]
+    providers = [_CPU_PROVIDER]
     if device != "cpu" and _CUDA_PROVIDER in onnxruntime.get_available_providers():
         providers.insert(0, _CUDA_PROVIDER)
         # The CUDA libraries that pip installs lie where the system does not look.
@@ -187,14 +205,7 @@ def _onnxruntime(path: Path, threads: int, device: Device) -> Engine:
 
     @cache
     def session(concurrent: bool) -> Any:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = max(threads // workers(), 1) if concurrent else threads
-        options.log_severity_level = 3
-        try:
-            # From bytes, so that the file cannot name other files as its weights.
-            return onnxruntime.InferenceSession(path.read_bytes(), options, providers)
-        except Exception as error:
-            raise InputError(path, f"is not a readable ONNX model ({str(error).splitlines()[0][-120:]})") from None
+        return _session(path, max(threads // workers(), 1) if concurrent else threads, providers)
 
     def start(concurrent: bool) -> Backend:
         on_gpu = _CUDA_PROVIDER in session(False).get_providers()
@@ -206,7 +217,7 @@ def _onnxruntime(path: Path, threads: int, device: Device) -> Engine:
 
         return Batching(backend) if concurrent and on_gpu else backend
 
-    metadata = session(False).get_modelmeta().custom_metadata_map
+    metadata = _metadata(session(False))
     return Engine(
         _spec_of_graph(metadata, path), "onnxruntime", "int8" if INT8_KEY in metadata else "float32", path, start
     )
@@ -271,7 +282,7 @@ def _openvino(path: Path, precision: Precision, threads: int, cached: bool) -> E
 def _identity(graph: Path) -> object:
     """What decides a compiled model, apart from its shape and options. A cache may be shared between machines."""
     limits = [value for name, value in sorted(os.environ.items()) if name.endswith("MAX_CPU_ISA")]
-    cpu = _core().get_property("CPU", "FULL_DEVICE_NAME"), cpu_info("flags"), cpu_info("Features")
+    cpu = _core().get_property("CPU", "FULL_DEVICE_NAME"), cpu_features()
     return hashlib.sha256(graph.read_bytes()).digest(), import_openvino().get_version(), cpu, limits
 
 

@@ -41,6 +41,8 @@ _REMEMBERED_TRIALS, _REMEMBERED_SIZES = 32, 16
 _SETTLED_EVIDENCE = 4
 _MAX_WAIT_UNSETTLED, _MAX_WAIT = 8, 64
 """Frames of a sequence between two trials."""
+_FAMILIAR_WAITS = 8
+"""The factor on those waits for frames of the usual size, where the model's own scale is mostly right."""
 _LOYALTY = 1.2
 """The factor by which a sequence favours its present zoom, so that a close call does not go to and fro."""
 
@@ -74,7 +76,7 @@ def for_files(
 
     The choice depends on nothing but the files and the model, so a resumed run makes it again.
     """
-    also_familiar = spec.any_camera and len(files) >= _MIN_FAMILIAR_FRAMES
+    also_familiar = len(files) >= _MIN_FAMILIAR_FRAMES
     judged = (_frame_of(one, size, spec, also_familiar) for one, size in zip(files, sizes, strict=True))
     frames = {one: frame for one, frame in zip(files, judged, strict=True) if frame}
     options = {frame: zooms_for(frame, spec) for frame in set(frames.values())}
@@ -155,6 +157,10 @@ class _Sequence:
     wait: int = 1
     waited: int = 0
 
+    @property
+    def is_due(self) -> bool:
+        return self.best is None or self.waited >= self.wait * (_FAMILIAR_WAITS if self.zooms.familiar else 1)
+
     def add(self, evidence: Array) -> None:
         """Trials grow rare while they bear the choice out, and frequent again when one does not."""
         has_evidence = bool(evidence.any())
@@ -183,8 +189,11 @@ class ScaleMemory:
         self._said: set[tuple[Size, float]] = set()
         self._lock = threading.Lock()
 
-    def zoomed(self, pair: Pair, spec: ModelSpec, search: Search) -> Pair:
-        if not spec.chooses_scale or pair.ground_m or pair.is_window or is_familiar(pair.size, spec):
+    def zoomed(self, pair: Pair, spec: ModelSpec, search: Search, also_familiar: bool = False) -> Pair:
+        """`also_familiar` says that the caller has time for a finer scale on frames of the usual size."""
+        if not spec.chooses_scale or pair.ground_m or pair.is_window:
+            return pair
+        if not also_familiar and is_familiar(pair.size, spec):
             return pair
         has_both = pair.visible is not None and pair.infrared is not None
         infrared_size = size_of(pair.infrared) if has_both and pair.infrared is not None else None
@@ -193,7 +202,7 @@ class ScaleMemory:
             sequence = self._sequence(frame, spec)
             zooms = sequence.zooms
             sequence.waited += 1
-            if len(zooms.values) > 1 and sequence.waited >= sequence.wait:
+            if len(zooms.values) > 1 and sequence.is_due:
                 sequence.add(_trial(pair, zooms, spec, search))
             zoom = zooms.values[sequence.best or 0]
             is_new = (pair.size, zoom) not in self._said and len(self._said) < _REMEMBERED_SIZES

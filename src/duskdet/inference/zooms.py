@@ -104,9 +104,10 @@ class Zooms:
             own = self.values.index(1)
             evidence[own] = evidence[own] * _FAVOUR_OWN + _HEAD_START_OWN
         elif not self.familiar:
-            evidence[zooms > 1] *= _FAVOUR_ENLARGING
+            same_view = -1 if zooms[0] >= 1 else 0
+            if same_view:
+                evidence[zooms > 1] *= _FAVOUR_ENLARGING
             # Only as far as something was found there, so that a few small objects are not outvoted.
-            same_view = -1 if zooms[-1] > 1 else 0
             evidence[same_view] += min(evidence[same_view], _HEAD_START_SAME_VIEW)
         for index, zoom in enumerate(zooms):
             shares = np.maximum(_KEPT_PER_HALVING ** np.log2(zooms[index:] / zoom), _MIN_KEPT)
@@ -125,12 +126,13 @@ class Zooms:
 def zooms_for(frame: Frame, spec: ModelSpec) -> Zooms:
     """From the zoom at which the frame is as large as a training frame to that at which its pixels are.
 
-    A frame that has that size already can only show smaller objects than usual.
+    A model for any camera also tries twice the first, for scenes whose objects are smaller than those it knows.
     """
     if spec.frame_sides is None:
         return _blind_zooms(frame.size, spec)
+    finer = 2.0 if spec.any_camera else 1.0
     if is_familiar(frame.size, spec):
-        return Zooms((1.0, 2.0), familiar=True)
+        return Zooms(tuple(sorted({1.0, finer})), familiar=True)
     usual_side = spec.frame_sides[1]
     same_view, same_pixels = usual_side / side_of(frame.size), 1.0
     if frame.infrared_size and "infrared" in spec.cameras:
@@ -146,6 +148,8 @@ def zooms_for(frame: Frame, spec: ModelSpec) -> Zooms:
     if not 1 / _MAX_REDUCTION <= same_view / same_pixels <= _MAX_ENLARGEMENT:
         return Zooms((same_pixels,))
     coarsest, finest = sorted((same_view, same_pixels))
+    if same_view < 1:
+        finest = max(finest, finer * same_view)
     steps = math.ceil(math.log2(finest / coarsest) - 0.2)
     return Zooms(tuple(map(_simplified, np.geomspace(coarsest, finest, steps + 1).tolist())))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from duskdet.cameras import pairs
-from duskdet.cameras.class_names import class_key, meaning
+from duskdet.cameras.class_names import same_class
 from duskdet.cameras.rigs import ALIGNED
 from duskdet.errors import DuskdetError, InputError
 from duskdet.inference import batch, resuming, sources
@@ -117,10 +117,8 @@ def _real_classes(detector: Detector, footage: Footage) -> dict[int, str]:
         raise InputError(dataset.root, f"{cause}; choose a model that gives {dataset.box_type}")
     names = {}
     for name, count in dataset.counts(footage.labelled).items():
-        equal = [index for index, own in enumerate(spec.classes) if class_key(own) == class_key(name)]
-        synonyms = [index for index, own in enumerate(spec.classes) if meaning(own) == meaning(name)]
-        if equal or synonyms:
-            names[(equal or synonyms)[0]] = name
+        if (index := same_class(name, spec.classes)) is not None:
+            names[index] = name
         elif count:
             cause = f"its labels have the class '{name}', which {detector.engine.name} does not know"
             remedy = "choose an open-vocabulary model, or rename or drop the class under `classes` in duskdet.yaml"

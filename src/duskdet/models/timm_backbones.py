@@ -8,9 +8,10 @@ from typing import Any, Self
 
 from torch import nn
 
-from duskdet.errors import InputError, require
+from duskdet.errors import InputError, first_line, require
 from duskdet.io import files
 from duskdet.model_files import HUB_CONFIG, WEIGHTS
+from duskdet.spec import ModelSpec
 
 
 def _timm() -> Any:
@@ -28,7 +29,7 @@ def _create(architecture: str, source: str, **options: Any) -> nn.Module:
     try:
         return _timm().create_model(architecture, features_only=True, **options)
     except (RuntimeError, TypeError, AssertionError) as error:
-        raise InputError(source, f"cannot serve as a backbone ({str(error).splitlines()[0][:200]})") from None
+        raise InputError(source, f"cannot serve as a backbone ({first_line(error)})") from None
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class TimmBackbone:
             raise InputError(name, f"is no timm model, nor a folder that holds one{hint}")
         return cls(source, architecture)
 
+    def put_into(self, spec: ModelSpec) -> ModelSpec:
+        return spec.replace(name=f"{spec.name}+{self.architecture}", backbone=self.architecture)
+
     def pretrained(self) -> nn.Module:
         return _create(
             self.architecture, self.source, pretrained=True, pretrained_cfg_overlay={"file": self._weights()}
@@ -76,4 +80,4 @@ class TimmBackbone:
         try:
             return huggingface_hub.hf_hub_download(repository, WEIGHTS)
         except (OSError, ValueError) as error:
-            raise InputError(self.source, f"cannot be downloaded ({str(error).splitlines()[0][:200]})") from None
+            raise InputError(self.source, f"cannot be downloaded ({first_line(error)})") from None

@@ -77,7 +77,12 @@ def _separate_groups(xywh: Array, iou: float) -> list[Array]:
     cell = (high.max() - low.min()) / _GRID + boxes.EPSILON
     (left, top), (right, bottom) = (((ends - low.min()) / cell).astype(int).T for ends in (low, high))
     steps = np.zeros((_GRID + 2, _GRID + 2), np.float32)
-    for rows, columns, sign in ((top, left, 1), (top, right + 1, -1), (bottom + 1, left, -1), (bottom + 1, right + 1, 1)):
+    for rows, columns, sign in (
+        (top, left, 1),
+        (top, right + 1, -1),
+        (bottom + 1, left, -1),
+        (bottom + 1, right + 1, 1),
+    ):
         np.add.at(steps, (rows, columns), np.float32(sign))
     painted = cv2.integral(steps, sdepth=cv2.CV_32F)[1:, 1:] > 0
     patch = cv2.connectedComponents(painted.view(np.uint8), connectivity=4)[1][top, left]

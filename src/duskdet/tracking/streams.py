@@ -53,8 +53,10 @@ class _Frame:
     canvas: Canvas | None = None
     """None if no camera had a frame."""
     thumbnail: Thumbnail | None = None
+    is_unchanged: bool = False
+    """Whether the picture is still the one that was last searched."""
     found: Detections | None = None
-    """None before the search, and if the picture is that of the frame before."""
+    """None unless it was searched."""
 
 
 class RigTracker:
@@ -88,12 +90,12 @@ class RigTracker:
         errors: list[Exception] = []
         pairs = _until(sources.pairs(origin_s), seconds, errors)
         concurrent = self._shares_model or not sources.live
-        watched = ((self._zoomed(self._stand_in.complete(pair), concurrent), frozen) for pair, frozen in pairs)
+        completed = ((self._stand_in.complete(pair), frozen) for pair, frozen in pairs)
+        watched = ((self._zoomed(pair, concurrent, not sources.live), frozen) for pair, frozen in completed)
         each = map if sources.live else ordered_map
-        stillness = Stillness()
-        judged = ((one, one.canvas and stillness.is_unchanged(one.canvas)) for one in each(self._prepare, watched))
+        judged = _with_stillness(each(self._prepare, watched))
         number, time_s = 0, 0.0
-        for frame in each(lambda item: item[0] if item[1] else self._search(item[0], concurrent), judged):
+        for frame in each(partial(self._search, concurrent=concurrent), judged):
             number += bool(frame.pair.id)
             time_s = frame.pair.time_s or 0
             step = self._step(frame, number, time_s)
@@ -103,11 +105,12 @@ class RigTracker:
         if errors:
             raise errors[0]
 
-    def _zoomed(self, pair: Pair, concurrent: bool) -> Pair:
+    def _zoomed(self, pair: Pair, concurrent: bool, recorded: bool = False) -> Pair:
         """Called in the order of the frames, so that the choice does not depend on the threads."""
         if pair.visible is None and pair.infrared is None:
             return pair
-        return self._scales.zoomed(pair, self._detector.spec, partial(self._detector.infer, concurrent=concurrent))
+        search = partial(self._detector.infer, concurrent=concurrent)
+        return self._scales.zoomed(pair, self._detector.spec, search, also_familiar=recorded)
 
     def _prepare(self, watched: Watched) -> _Frame:
         pair, frozen = watched
@@ -126,7 +129,7 @@ class RigTracker:
         return _Frame(pair, faults, canvas, Thumbnail.of(canvas))
 
     def _search(self, frame: _Frame, concurrent: bool) -> _Frame:
-        if frame.canvas is None:
+        if frame.canvas is None or frame.is_unchanged:
             return frame
         return replace(frame, found=self._detector.infer(frame.canvas, self._threshold * WEAK_SHARE, concurrent))
 
@@ -174,6 +177,12 @@ class RigTracker:
                 moment = datetime.now(UTC).timestamp() - (now_s - event["time_s"])
                 event["utc"] = datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds")
         return step
+
+
+def _with_stillness(frames: Iterable[_Frame]) -> Iterator[_Frame]:
+    stillness = Stillness()
+    for frame in frames:
+        yield replace(frame, is_unchanged=True) if frame.canvas and stillness.is_unchanged(frame.canvas) else frame
 
 
 def _until(pairs: Iterable[Watched], seconds: float | None, errors: list[Exception]) -> Iterator[Watched]:

@@ -1,5 +1,7 @@
 """The faults of real cameras, done to training crops: loss, darkness, glare, blur, flat or reversed heat."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -20,9 +22,42 @@ def draw_cameras(random: np.random.Generator, count: int, cameras: tuple[Camera,
     return np.column_stack([chance >= ALONE * strength, chance < 1 - ALONE * strength])
 
 
-def degrade(random: np.random.Generator, images: Array, present: Array, strength: float, reflectance: bool) -> None:
-    """Change (B, H, W, 4) crops in place. A `reflectance` band is lit like the colours and is never reversed."""
-    count = len(images)
+@dataclass(frozen=True, eq=False)
+class Faults:
+    """Those of one batch."""
+
+    tables: Array
+    """(B, 256, 4): what becomes of each value in each channel."""
+    blur: Array
+    glare: Array
+    partial: Array
+    """(B,): whether the crop is struck. In a partial one, the edge of one camera's view runs through it."""
+
+    @property
+    def struck(self) -> list[int]:
+        return np.flatnonzero(self.blur | self.glare | self.partial).tolist()
+
+    def strike(self, random: np.random.Generator, index: int, image: Array) -> None:
+        """Change one crop in place, after its table."""
+        band = BANDS[CAMERAS[random.integers(2)]]
+        if self.blur[index]:
+            image[..., band] = cv2.GaussianBlur(image, (0, 0), random.uniform(0.6, 1.6))[..., band]
+        if self.glare[index]:
+            _add_glare(random, image)
+        if self.partial[index]:
+            np.rot90(image, int(random.integers(4)))[: random.integers(len(image)), :, band] = 0
+
+    def apply(self, random: np.random.Generator, images: Array) -> None:
+        """Change (B, H, W, 4) crops in place."""
+        for image, table in zip(images, self.tables, strict=True):
+            cv2.LUT(image, table[None], image)
+        for index in self.struck:
+            self.strike(random, index, images[index])
+
+
+def draw_faults(random: np.random.Generator, present: Array, strength: float, reflectance: bool) -> Faults:
+    """A `reflectance` band is lit like the colours and is never reversed."""
+    count = len(present)
     both = present[:, 0] & present[:, 1]
     dark, flat, reversed_, glare, blur, partial = random.random((6, count)) < RARE * strength**2
 
@@ -41,17 +76,7 @@ def degrade(random: np.random.Generator, images: Array, present: Array, strength
     tables = (curve * 255 + 0.5).clip(0, 255).astype(np.uint8) * present[:, None, [0, 0, 0, 1]]
     # 0 means that the camera sees nothing there, and must stay so.
     tables[:, 0] = 0
-
-    for index, image in enumerate(images):
-        cv2.LUT(image, tables[index, None], image)
-        band = BANDS[CAMERAS[random.integers(2)]] if blur[index] or partial[index] else None
-        if blur[index]:
-            image[..., band] = cv2.GaussianBlur(image, (0, 0), random.uniform(0.6, 1.6))[..., band]
-        if glare[index] and both[index]:
-            _add_glare(random, image)
-        if partial[index] and both[index]:
-            # The edge of one camera's view runs through the crop.
-            np.rot90(image, int(random.integers(4)))[: random.integers(len(image)), :, band] = 0
+    return Faults(tables, blur, glare & both, partial & both)
 
 
 def _add_glare(random: np.random.Generator, image: Array) -> None:

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from duskdet.types import Array, Detections
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    images: Array
+    images: "Array | Tensor"
     """(B, H, W, 4) uint8."""
     labels: Detections
     """Of all the images, in their pixels. The network is neither rewarded nor blamed for ignored ones."""

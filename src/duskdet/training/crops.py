@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from duskdet.ops import boxes
 from duskdet.ops.preprocess import level_range
 from duskdet.spec import ModelSpec
 from duskdet.training import augmentation
+from duskdet.training.augmentation import Faults
 from duskdet.training.batch import Batch
 from duskdet.training.cache import REGION, Cached
 from duskdet.types import Array, Detections, size_of
@@ -105,15 +107,24 @@ class CropSampler:
         # OpenCV puts coordinates at pixel centres, and the labels put them at pixel corners.
         centred = transforms.copy()
         centred[:, :, 2] += transforms[:, :, :2].sum(2) / 2 - 0.5
-        images = np.empty((count, side, side, 4), np.uint8)
-        for index, (image, transform) in enumerate(zip(images, centred, strict=True)):
-            source = self._cache[chosen[index]].pixels
-            self._cut(random, source, transform, image)
-            if slips[index]:
-                transform[:, 2] += slip[index]
-                image[..., 3] = self._cut(random, source, transform, np.empty_like(image))[..., 3]
-        augmentation.degrade(random, images, present, strength, reflectance=self._spec.thermal.keep_8bit)
+        for_heat = centred.copy()
+        for_heat[slips, :, 2] += slip[slips]
+        faults = augmentation.draw_faults(random, present, strength, reflectance=self._spec.thermal.keep_8bit)
+        images = self._pixels(random, chosen, centred, for_heat, side, faults)
         return Batch(images, *self._place_labels(chosen, transforms, side))
+
+    def _pixels(
+        self, random: np.random.Generator, chosen: Array, for_colour: Array, for_heat: Array, side: int, faults: Faults
+    ) -> Any:
+        """`Batch.images`, from each camera's maps between the centres of pixels."""
+        images = np.empty((len(chosen), side, side, 4), np.uint8)
+        for image, index, colour, heat in zip(images, chosen, for_colour, for_heat, strict=True):
+            source = self._cache[index].pixels
+            self._cut(random, source, colour, image)
+            if (heat != colour).any():
+                image[..., 3] = self._cut(random, source, heat, np.empty_like(image))[..., 3]
+        faults.apply(random, images)
+        return images
 
     def _cut(self, random: np.random.Generator, source: Array, transform: Array, crop: Array) -> Array:
         return cv2.warpAffine(source, transform, size_of(crop), crop)

@@ -18,7 +18,7 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         device = next(self.parameters()).device
-        pixels = torch.from_numpy(batch.images).to(device, non_blocking=True)
+        pixels = torch.as_tensor(batch.images).to(device, non_blocking=True)
         images = loaded = as_input(pixels, torch.bfloat16 if self.mixed else torch.float32)
         labels = batch.labels
         if self.options.zoom != 1:

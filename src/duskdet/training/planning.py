@@ -18,7 +18,6 @@ from duskdet.inference.zooms import side_range
 from duskdet.model_files import BASE, BUNDLED, locate, spec_of_weights, weights_of, with_image_hashes
 from duskdet.models.families import family_of, preset_names, preset_spec, with_options
 from duskdet.models.family import Crops, PublishedRecipe
-from duskdet.ops.sampling import evenly_spaced
 from duskdet.settings import FULL_RATE_OBJECTS, TrainSettings
 from duskdet.spec import STRIDE, BoxType, ModelSpec, ThermalRule
 from duskdet.training import geometry
@@ -29,15 +28,22 @@ from duskdet.types import Camera, Record
 
 log = logging.getLogger(__name__)
 DEFAULT_MINUTES = 2
-_MAX_HASHES = 2000
 _FEW_OBJECTS = 300
 """With fewer, a trained model keeps its own scale if that is near the one that they suggest."""
 
 
 def make_plan(
-    data: Path, description: Description, dataset: Dataset, settings: TrainSettings, own: ModelSpec | None = None
+    data: Path,
+    description: Description,
+    dataset: Dataset,
+    settings: TrainSettings,
+    own: ModelSpec | None = None,
+    batch_factor: int = 1,
 ) -> Plan:
-    """`own` is the spec of a network that the user passed in, which takes the place of `settings.model`."""
+    """`own` is the spec of a network that the user passed in, which takes the place of `settings.model`.
+
+    `batch_factor` enlarges the default batch of a run by minutes. One by epochs would lose steps by it.
+    """
     division = divide(dataset, settings.protocol)
     train = division.train
     base = (own or _base_spec(settings, dataset)).as_newest_version()
@@ -47,9 +53,8 @@ def make_plan(
     published = _published_recipe(base, settings)
     spec = _with_task(with_options(base, settings.architecture_options), dataset, train, settings, published)
     from_above = _from_above(spec, dataset, train, settings)
-    start = None if own else _start(settings, spec, division)
-    before = stored_spec(start) if start else base
-    spec = _with_image_hashes(spec, train, before)
+    start, before = (None, base) if own else _start(settings, base, spec, division)
+    spec = leaks.having_seen(spec, before, train)
 
     train = with_model_box_type(train, spec)
     spec = _with_geometry(spec, base, trained, train, settings)
@@ -61,6 +66,8 @@ def make_plan(
     if published:
         zoom, crops = _whole_images(spec, train, published)
         spec = spec.replace(pyramid=1)
+    elif not settings.epochs:
+        crops = replace(crops, batch_size=crops.batch_size * batch_factor)
     return Plan(
         data=str(data),
         description=description.replace(path=description.path.resolve()),
@@ -111,8 +118,7 @@ def _with_backbone(spec: ModelSpec, settings: TrainSettings) -> tuple[ModelSpec,
     if settings.model not in preset_names():
         raise UsageError(f"--backbone needs a preset, and {settings.model} is a trained model that has its own")
     backbone = TimmBackbone.named(settings.backbone or "")
-    spec = spec.replace(name=f"{spec.name}+{backbone.architecture}", backbone=backbone.architecture)
-    return spec, settings.replace(backbone=backbone.source)
+    return backbone.put_into(spec), settings.replace(backbone=backbone.source)
 
 
 def _published_recipe(spec: ModelSpec, settings: TrainSettings) -> PublishedRecipe | None:
@@ -182,28 +188,25 @@ def _from_above(spec: ModelSpec, dataset: Dataset, train: Sequence[Record], sett
     return spec.ground_m is not None or seen_from_above(train, dataset.box_type)
 
 
-def _start(settings: TrainSettings, spec: ModelSpec, division: Division) -> str | None:
-    """A preset starts from the base model if that fits it, unless it has seen images that will be scored."""
+def _start(
+    settings: TrainSettings, named: ModelSpec, spec: ModelSpec, division: Division
+) -> tuple[str | None, ModelSpec]:
+    """The model to start from and its spec, or None and the `named` spec.
+
+    A preset starts from the base model if that fits it, unless it has seen images that will be scored.
+    """
     if settings.model not in preset_names():
         if settings.scratch:
             raise UsageError(f"--scratch needs a preset, and {settings.model} is a trained model")
-        return settings.model
+        return settings.model, named
     # By its full path, as a run folder of the same name would otherwise take its place.
     base = str(BUNDLED / BASE)
     if settings.scratch or spec.backbone or (stored := stored_spec(base)).architecture != spec.architecture:
-        return None
+        return None, named
     if leaks.any_seen([*division.val, *(division.threshold or ())], stored):
         log.info("The base model has seen some of the validation images, so this run starts from scratch")
-        return None
-    return base
-
-
-def _with_image_hashes(spec: ModelSpec, train: Sequence[Record], before: ModelSpec) -> ModelSpec:
-    """A model has seen its own training images, and those of the model that it started from."""
-    digests = {*before.trained_on.split(), *(record.digest for record in train)}
-    hashes = {f"{value:x}" for value in leaks.perceptual_hashes(evenly_spaced(train, _MAX_HASHES))}
-    hashes.update(before.perceptual_hashes.split())
-    return spec.replace(trained_on=" ".join(sorted(digests)), perceptual_hashes=" ".join(sorted(hashes)))
+        return None, named
+    return base, stored
 
 
 def _with_geometry(

@@ -26,6 +26,7 @@ from duskdet.settings import Device
 from duskdet.training.batch import Sampler
 from duskdet.training.cache import build_cache
 from duskdet.training.crops import CropSampler
+from duskdet.training.device_crops import DeviceCropSampler, fits_on
 from duskdet.training.loop import Budget, fit
 from duskdet.training.monitor import Monitor
 from duskdet.training.mosaics import MosaicSampler
@@ -161,6 +162,8 @@ def _sampler(fabric: Fabric, plan: Plan, train: list[Record], folder: Path) -> S
     sampler: Sampler
     if published := plan.published_recipe:
         sampler = MosaicSampler(cache, published, crops, seed, spec.cameras, sharing)
+    elif fits_on(fabric.device, cache):
+        sampler = DeviceCropSampler(cache, spec, crops, seed, plan.from_above, sharing).to(fabric.device)
     else:
         sampler = CropSampler(cache, spec, crops, seed, plan.from_above, sharing)
     # Shards differ a little in size, and all processes must take the same number of steps.

@@ -10,7 +10,7 @@ import huggingface_hub
 import transformers
 from safetensors.torch import load_file
 
-from duskdet.errors import DuskdetError, InputError
+from duskdet.errors import DuskdetError, InputError, first_line
 from duskdet.model_files import HUB_CONFIG, HUB_PREFIX
 from duskdet.models.hub import resnet
 
@@ -94,7 +94,7 @@ def _download(name: str) -> Path:
             )
         )
     except (OSError, ValueError) as error:
-        raise InputError(name, f"cannot be downloaded ({_first_line(error)})") from None
+        raise InputError(name, f"cannot be downloaded ({first_line(error)})") from None
 
 
 @contextmanager
@@ -109,14 +109,10 @@ def _reading(name: str) -> Iterator[None]:
     except DuskdetError:
         raise
     except ImportError as error:
-        raise InputError(name, f"needs a further package: {_first_line(error)}") from None
+        raise InputError(name, f"needs a further package: {first_line(error)}") from None
     except Exception as error:
-        raise InputError(name, f"is not a readable transformers detector ({_first_line(error)})") from None
+        raise InputError(name, f"is not a readable transformers detector ({first_line(error)})") from None
     finally:
         logging.set_verbosity(verbosity)
         if had_progress_bars:
             logging.enable_progress_bar()
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

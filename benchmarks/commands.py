@@ -3,12 +3,15 @@
 import argparse
 import os
 import shutil
+import subprocess
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
-from common import DATA, DUSKDET, fresh, timed
+from common import DATA, DUSKDET, HERE, WORK, fresh, timed
 
 import duskdet
 from duskdet.cameras.pairs import read_pair
@@ -16,6 +19,9 @@ from duskdet.datasets.dataset import open_dataset
 from duskdet.datasets.description import describe
 from duskdet.ops import boxes
 from duskdet.results.formats.yolo import yolo_lines
+
+sys.path.append(str(HERE.parent / "tests"))
+from flights import Flight
 
 WIDTH, HEIGHT = 640, 480
 TRAINING_MINUTES = 0.05
@@ -47,8 +53,19 @@ def unlabelled(data):
     return folder
 
 
-def jobs(data):
+def flight(count):
+    """A generated drone flight of so many photos."""
+    card, strips = WORK / f"flight-{count}", round((count / 2) ** 0.5)
+    return (
+        card
+        if card.exists()
+        else Flight(strips=strips, per_strip=round(count / strips), objects=count // 2).write(card)
+    )
+
+
+def jobs(count):
     """By title: the verb and its arguments. A bare `Path` names an output."""
+    data = windows(count)
     cameras = {"visible": data / "visible", "infrared": data / "infrared"}
     street = {"model": "street"}
     return {
@@ -63,6 +80,8 @@ def jobs(data):
         "track": ("track", {**cameras, "out": Path("a.jsonl")}),
         "convert": ("convert", {"data": data, "out": Path("a.json")}),
         "label": ("label", {"folder": unlabelled(data), "out": Path("labelled")}),
+        "review": ("review", {"data": data, "out": Path("reviewed")}),
+        "survey": ("survey", {"folder": flight(count // 4), "out": Path("finds")}),
         "register": ("register", {**cameras, "out": Path("rig.json")}),
         "export": ("export", {**street, "data": data, "out": Path("a.onnx")}),
         "export --int8": ("export", {**street, "data": data, "int8": True, "out": Path("a.onnx")}),
@@ -74,12 +93,30 @@ def as_command(verb, arguments):
     for key, value in arguments.items():
         flag = [] if (key in ("data", "folder") and verb != "export") or verb == "info" else [f"--{key}"]
         words += flag + ([] if value is True else value if isinstance(value, list) else [value])
-    return timed(*DUSKDET, *words)[0]
+    return until_the_page_is_served(words) if verb == "review" else timed(*DUSKDET, *words)[0]
+
+
+def until_the_page_is_served(words):
+    start = time.perf_counter()
+    with subprocess.Popen([*DUSKDET, *words], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as server:
+        next(line for line in server.stderr if b"http://" in line)
+        taken = time.perf_counter() - start
+        server.terminate()
+    return taken
+
+
+class PageServedError(Exception):
+    pass
+
+
+def stop_serving(_):
+    raise PageServedError
 
 
 def as_call(verb, arguments):
     start = time.perf_counter()
-    getattr(duskdet, verb)(**arguments)
+    with suppress(PageServedError):
+        getattr(duskdet, verb)(**arguments, **{"on_ready": stop_serving} if verb == "review" else {})
     return time.perf_counter() - start
 
 
@@ -97,7 +134,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("titles", nargs="*", help="by default all")
 parser.add_argument("--pairs", type=int, default=200)
 args = parser.parse_args()
-sizes = [jobs(windows(count)) for count in (args.pairs, 10 * args.pairs)]
+sizes = [jobs(count) for count in (args.pairs, 10 * args.pairs)]
 print(f"| Verb | Command, {args.pairs} | Python, {args.pairs} | Command, x10 | Python, x10 |")
 for title in args.titles or sizes[0]:
     row = [seconds(interface, *size[title]) for size in sizes for interface in (as_command, as_call)]

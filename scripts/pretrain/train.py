@@ -48,8 +48,7 @@ SHARES = {
 
 
 class AtHalfRate(FastOptimiser):
-    def fine_tuning_share(self, total_steps):
-        return 0.5
+    REFINING_SHARE = 0.5
 
 
 class Distilling(Objective):
@@ -101,7 +100,7 @@ def main():
     if args.start:
         stored = load_tensors(args.start / CHECKPOINT)
         objective.load_state_dict({name: stored[f"live/{name}"] for name in objective.state_dict()})
-    state = State(objective, (AtHalfRate if args.start else FastOptimiser)(objective, bfloat16))
+    state = State(objective, AtHalfRate(objective, bfloat16, refines=bool(args.start)))
     if (args.out / CHECKPOINT).exists():
         state.load(args.out / CHECKPOINT)
 

@@ -244,6 +244,15 @@ def test_fine_tuning_on_few_labels_of_known_classes_is_gentle(few_scenes, tmp_pa
     assert planned(other, model="street").few_objects is None
 
 
+def test_a_run_refines_a_start_that_knows_its_classes_or_their_relatives(few_scenes, tmp_path):
+    def renamed(name):
+        return put(tmp_path / f"{name}.yaml", json.dumps({"path": str(few_scenes), "classes": {"car": name}}))
+
+    assert planned(few_scenes).refines and planned(renamed("van")).refines
+    assert not planned(few_scenes, scratch=True).refines and not planned(renamed("pylon")).refines
+    assert FastOptimiser(torch.nn.Linear(16, 16), False, refines=True).fine_tuning_share(3000) == 0.4
+
+
 @pytest.mark.parametrize("box_type", ["boxes", "points"])
 def test_unlabelled_ground_is_not_learnt_and_hard_negatives_are_aimed_at(tmp_path, box_type):
     """The right half is unlabelled and bright. In the dark half, a blue mark is a hard negative."""

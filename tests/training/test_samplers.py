@@ -92,3 +92,16 @@ def test_scale_and_pyramid_come_from_the_objects(sides, scale, levels):
     record = Record(PairFiles("a"), (640, 480), detections([[0, 0, side, side] for side in sides * 20]))
     spec = geometry.with_pyramid(SPEC.replace(pixel_scale=geometry.coarsest_scale(SPEC, [record])), [record])
     assert (spec.pixel_scale, spec.pyramid) == (scale, levels)
+
+
+def test_a_run_that_refines_ends_with_fewer_slips_and_as_many_lost_cameras():
+    def shares(refines, progress):
+        sampler = crops.CropSampler(marker(), SPEC.replace(longest=40), Crops(128, 400), [0], False, refines=refines)
+        images = sampler.batch(99, progress).images
+        both = [image for image in images if (image[..., [0, 3]] > 127).any((0, 1)).all()]
+        slipped = [np.abs(centroid(image[..., 0]) - centroid(image[..., 3])).max() > 0.6 for image in both]
+        return np.mean(slipped), 1 - images[..., 3].any((1, 2)).mean()
+
+    assert shares(False, 0.9) == pytest.approx((0.55, 0.12), abs=0.09)
+    assert shares(True, 0.1) == pytest.approx((0.55, 0.12), abs=0.09)
+    assert shares(True, 0.9) == pytest.approx((0.2, 0.12), abs=0.07)

@@ -17,7 +17,8 @@ from duskdet.training.batch import Batch
 from duskdet.training.cache import REGION, Cached
 from duskdet.types import Array, Detections, size_of
 
-AROUND_OBJECTS = 0.85
+AROUND_OBJECTS, AROUND_KNOWN_OBJECTS = 0.85, 0.7
+"""The share of crops around an object. A model that knows the classes has more to learn from the background."""
 ZOOM, WIDEST_ZOOM = 0.3, 0.55
 """Crops are enlarged by up to e to this power, or reduced as much."""
 WIDENING_EPOCHS = (12, 50)
@@ -34,6 +35,8 @@ WIDE_EVERY = 8
 SHIFT_PX = 7
 """How far, in image pixels, the infrared image may slip against the visible one."""
 SHIFTED = 0.55
+CALM_FROM, CALM_STRENGTH = 0.5, 0.35
+"""From this progress on, a run that refines a model sees fewer slips and faults, which gives tighter boxes."""
 
 
 class CropSampler:
@@ -45,11 +48,14 @@ class CropSampler:
         seed: Sequence[int],
         from_above: bool,
         world: int = 1,
+        refines: bool = False,
     ) -> None:
         self._cache, self._spec, self._crops, self._seed, self._from_above = cache, spec, crops, list(seed), from_above
         # On maps the scale is known and the bands come from one sensor, so less variety is needed.
         on_map = spec.ground_m is not None and spec.thermal.keep_8bit
-        self._zooms, self._aimed = ((0.1, 0.1), 0.6) if on_map else ((ZOOM, WIDEST_ZOOM), AROUND_OBJECTS)
+        aimed = AROUND_KNOWN_OBJECTS if refines else AROUND_OBJECTS
+        self._zooms, self._aimed = ((0.1, 0.1), 0.6) if on_map else ((ZOOM, WIDEST_ZOOM), aimed)
+        self._refines = refines
         self._always_turned = on_map or spec.box_type != "boxes"
         self._fault_share = 0.25 if on_map else 1.0
         self._sizes = np.array([image.pixels.shape[1::-1] for image in cache])
@@ -94,6 +100,8 @@ class CropSampler:
         turned = self._from_above and (self._always_turned or random.uniform(*TURNING_EPOCHS) < epoch)
         chosen, transforms = self.draw(random, side, count, self._aimed, turned, max_zoom)
         present = augmentation.draw_cameras(random, count, self._spec.cameras, strength)
+        if self._refines and progress > CALM_FROM:
+            strength *= CALM_STRENGTH
         return self.render(random, chosen, transforms, side, present, strength)
 
     def render(

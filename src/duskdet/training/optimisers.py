@@ -79,13 +79,15 @@ class FastOptimiser:
     PRETRAINED_RATE = 5e-4
     """For a user's pretrained backbone, whose knowledge the other rates would wipe out."""
     WARM_UP_STEPS, DECAY_STEPS, FALL = 20, 2500, 0.7
+    REFINING_SHARE = 0.4
+    """Of the rates, for weights that know the classes already."""
     STEPS_PER_OBJECT = 1.5
     """Fine-tuning on few objects adds up to at most so many steps at the full rates."""
     AVERAGE = 0.02
     """The weight average spans about this share of the steps so far."""
 
-    def __init__(self, model: nn.Module, bfloat16: bool, few_objects: int | None = None) -> None:
-        self._few_objects = few_objects
+    def __init__(self, model: nn.Module, bfloat16: bool, few_objects: int | None = None, refines: bool = False) -> None:
+        self._few_objects, self._max_share = few_objects, self.REFINING_SHARE if refines else 1
         backbones = [layer for layer in model.modules() if isinstance(layer, UserBackbone) and layer.pretrained]
         pretrained = [weight for layer in backbones for weight in layer.module.parameters()]
         taken = set(pretrained)
@@ -103,9 +105,9 @@ class FastOptimiser:
     def fine_tuning_share(self, total_steps: float) -> float:
         """At the full rates, or over many steps, a few labels would wipe out what a model knows of their classes."""
         if self._few_objects is None:
-            return 1
+            return self._max_share
         by_objects = max(self._few_objects / FULL_RATE_OBJECTS, 0.1)
-        return min(by_objects, self.STEPS_PER_OBJECT * self._few_objects / total_steps)
+        return min(self._max_share, by_objects, self.STEPS_PER_OBJECT * self._few_objects / total_steps)
 
     def update(self, now: Step) -> float | None:
         """Apply the gradients. Returns the decay of the weight average, or None if they are still accumulating."""

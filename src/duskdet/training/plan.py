@@ -37,6 +37,8 @@ class Plan(Versioned):
     """Whether the images have no up and down, so that crops may be turned."""
     start: str | None = None
     """The model whose weights the run begins with."""
+    refines: bool = False
+    """Whether those weights know every class, or a near relative of it. The run then builds on them with more care."""
     few_objects: int | None = None
     """Their number, if a model is fine-tuned on few objects of classes that it knows. It then learns gently."""
     zoom: int = 1

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from duskdet.cameras.class_names import meaning
+from duskdet.cameras.class_names import meaning, most_alike
 from duskdet.datasets import leaks
 from duskdet.datasets.dataset import Dataset, cameras_of, fingerprint
 from duskdet.datasets.description import Description
@@ -77,6 +77,7 @@ def make_plan(
         data_digest=data_digest(dataset),
         from_above=from_above,
         start=start,
+        refines=bool(trained or start) and not published and _knows_relatives(before, spec),
         few_objects=_few_known_objects(before, spec, train) if trained or start else None,
         zoom=zoom,
         rule=benchmark(settings.protocol).rule if settings.protocol else "coco",
@@ -228,6 +229,10 @@ def _with_geometry(
 
 def _objects(records: Sequence[Record]) -> int:
     return sum(int(record.labels.required.sum()) for record in records)
+
+
+def _knows_relatives(base: ModelSpec, spec: ModelSpec) -> bool:
+    return base.box_type == spec.box_type and all(most_alike(name, base.classes) is not None for name in spec.classes)
 
 
 def _few_known_objects(base: ModelSpec, spec: ModelSpec, train: Sequence[Record]) -> int | None:

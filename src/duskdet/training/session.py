@@ -84,7 +84,7 @@ def run(
             objective, published, images_per_step, sampler.steps_per_epoch, fabric.world_size, timed=not budget.steps
         )
     else:
-        optimiser = FastOptimiser(objective, bfloat16, plan.few_objects)
+        optimiser = FastOptimiser(objective, bfloat16, plan.few_objects, plan.refines)
     state = State(objective, optimiser)
     if resuming:
         state.load(folder / CHECKPOINT)
@@ -162,10 +162,10 @@ def _sampler(fabric: Fabric, plan: Plan, train: list[Record], folder: Path) -> S
     sampler: Sampler
     if published := plan.published_recipe:
         sampler = MosaicSampler(cache, published, crops, seed, spec.cameras, sharing)
-    elif fits_on(fabric.device, cache):
-        sampler = DeviceCropSampler(cache, spec, crops, seed, plan.from_above, sharing).to(fabric.device)
     else:
-        sampler = CropSampler(cache, spec, crops, seed, plan.from_above, sharing)
+        arguments = cache, spec, crops, seed, plan.from_above, sharing, plan.refines
+        on_device = fits_on(fabric.device, cache)
+        sampler = DeviceCropSampler(*arguments).to(fabric.device) if on_device else CropSampler(*arguments)
     # Shards differ a little in size, and all processes must take the same number of steps.
     sampler.steps_per_epoch = fabric.broadcast(sampler.steps_per_epoch)
     return sampler

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -105,18 +104,13 @@ def until_the_page_is_served(words):
     return taken
 
 
-class PageServedError(Exception):
-    pass
-
-
 def stop_serving(_):
-    raise PageServedError
+    raise KeyboardInterrupt
 
 
 def as_call(verb, arguments):
     start = time.perf_counter()
-    with suppress(PageServedError):
-        getattr(duskdet, verb)(**arguments, **{"on_ready": stop_serving} if verb == "review" else {})
+    getattr(duskdet, verb)(**arguments, **{"on_ready": stop_serving} if verb == "review" else {})
     return time.perf_counter() - start
 
 

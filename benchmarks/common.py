@@ -100,6 +100,21 @@ def _with_fewer_pairs(source, count, folder):
     return folder
 
 
+def with_shifted_infrared(name, split, right, down):
+    """A copy of the split from a rig whose infrared image lies so many pixels off. Nothing in it says so."""
+    source, folder = dataset(name), fresh(f"{name}-shifted")
+    for kind in ("visible", "infrared", "labels"):
+        (folder / kind).mkdir(parents=True)
+    for record in source.records if split == "all" else source.split(split):
+        stem, infrared = Path(record.files.id).name, read_pair(record.files).infrared
+        moved = np.pad(infrared, ((down, 0), (right, 0)), "edge")[: len(infrared), : infrared.shape[1]]
+        (folder / "visible" / f"{stem}{record.files.visible.suffix}").symlink_to(record.files.visible)
+        cv2.imwrite(folder / "infrared" / f"{stem}.png", moved)
+        (folder / "labels" / f"{stem}.txt").write_text(_yolo_labels(record))
+    (folder / "classes.txt").write_text("\n".join(source.classes))
+    return folder
+
+
 def _yolo_labels(record):
     return yolo_lines(replace(record.labels[record.labels.required], corners=None), record.size)
 

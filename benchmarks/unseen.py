@@ -2,7 +2,7 @@
 
 import argparse
 
-from common import WORK, data_argument, for_the_peer, fresh, peer, peer_weights, scores
+from common import WORK, data_argument, for_the_peer, fresh, peer, peer_weights, scores, with_shifted_infrared
 
 import duskdet
 
@@ -23,5 +23,7 @@ for name, split in SPLITS.items():
             f"{camera} {100 * metrics.cameras[camera]['map50']:.1f}" for camera in ("visible", "infrared")
         )
         by_shift = {shift["shift_px"]: shift["map50"] for shift in metrics.misalignment}
-        row.append(f"{model}: {scores(metrics)} ({alone}; 6 px costs {100 * (by_shift[0] - by_shift[6]):.1f})")
+        steady = metrics.map50 - duskdet.evaluate(with_shifted_infrared(name, split, 5, 4), model, split="all").map50
+        shifts = f"{100 * steady:.1f} in the files, {100 * (by_shift[0] - by_shift[6]):.1f} after registration"
+        row.append(f"{model}: {scores(metrics)} ({alone}; 6 px costs {shifts})")
     print(" | ".join(row), flush=True)

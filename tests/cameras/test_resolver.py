@@ -74,6 +74,21 @@ def test_the_rig_is_found_whichever_way_the_pairs_come(tmp_path, way, name):
     assert max(error(pair, truth) for pair in way(changed(change), tmp_path)) < 1
 
 
+@pytest.mark.parametrize("way", [as_folder, as_stream])
+@pytest.mark.parametrize(("shift", "put_right"), [((1, 0), False), ((3, 0), True), ((-2, 3), True)])
+def test_a_small_shift_that_every_pair_shows_is_put_right(tmp_path, way, shift, put_right):
+    for pair in way(changed(lambda grey: np.roll(grey, shift, (1, 0))), tmp_path):
+        assert error(pair, translation(-shift[0], -shift[1])) < 0.01 if put_right else pair.infrared_to_visible is None
+
+
+def test_small_shifts_that_differ_from_pair_to_pair_are_left_alone(tmp_path):
+    pairs = [
+        replace(pair, infrared=np.roll(pair.infrared, shift, 1))
+        for pair, shift in zip(PAIRS, (3, -3, 0, 0), strict=True)
+    ]
+    assert all(pair.infrared_to_visible is None for pair in as_folder(pairs, tmp_path))
+
+
 def test_a_camera_on_its_side_with_another_lens(tmp_path):
     (pair,) = as_stream(changed(lambda grey: np.rot90(grey[24:-24, 32:-32]), PAIRS[:1]), tmp_path)
     assert error(pair, np.array([[0.0, -1, WIDTH - 32], [1, 0, 24], [0, 0, 1]])) < 2

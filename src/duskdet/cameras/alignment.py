@@ -15,7 +15,10 @@ from duskdet.ops.preprocess import stretch, translation
 from duskdet.types import Array, Size, size_of
 
 ALIGNED_WITHIN = 0.012
-"""Of the width. Published aligned sets are themselves up to 0.8% off, and training covers that much."""
+"""Of the width. Parallax puts parts of published aligned sets up to 0.8% off, and training covers that much."""
+_MIN_STEADY_SHIFT = 0.004
+"""Of the width. A smaller shift than the above is still put right from here on, if several pairs are certain of it."""
+_SEVERAL = 4
 MAX_RIGS = 4
 MOUNTINGS = {"aligned": (1, 1), "mirrored": (-1, 1), "upside-down": (1, -1), "rotated": (-1, -1)}
 """The ways in which both cameras can show exactly the same view, by the direction of the infrared image's axes."""
@@ -67,12 +70,15 @@ def _explain(views: Sequence[View], search: bool, needed: bool) -> Array:
         raise UnsureError("the images are too small or too narrow to register")
     mounting, shift = _best_mounting(views)
     unshifted = same_view(mounting, *sizes)
-    near = registration.distance(unshifted, shift.homography, *sizes) < ALIGNED_WITHIN
-    if near and _aligned(views, unshifted):
+    distance = registration.distance(unshifted, shift.homography, *sizes)
+    is_steady = len(views) >= _SEVERAL and shift.confidence >= _CERTAIN_PEAK
+    if is_steady and _MIN_STEADY_SHIFT <= distance < ALIGNED_WITHIN and _aligned(views, shift.homography):
+        return _shift_towards(shift.homography, unshifted, sizes[1])
+    if distance < ALIGNED_WITHIN and _aligned(views, unshifted):
         return unshifted
     if shift.confidence >= _CLEAR_PEAK and _aligned(views, shift.homography):
         # On few pairs, blocks follow the parallax of single objects. Unlike cameras never differ by a mere shift.
-        refines = len(views) >= 4 or sizes[0] != sizes[1]
+        refines = len(views) >= _SEVERAL or sizes[0] != sizes[1]
         return simplified(registration.refine(views, shift.homography) if refines else shift.homography, *sizes)
     if _aligned(views, unshifted):
         return unshifted
@@ -97,15 +103,20 @@ def _best_mounting(views: Sequence[View]) -> tuple[str, Estimate]:
 
 def simplified(rig: Array, visible: Size, infrared: Size) -> Array:
     """The same view or a shift of it by whole pixels, if that is all that the rig amounts to. Neither blurs."""
-    centre = np.array([infrared], float) / 2
     for mounting in MOUNTINGS:
         plain = same_view(mounting, visible, infrared)
         if registration.distance(plain, rig, visible, infrared) < ALIGNED_WITHIN:
             return plain
-        shifted = translation(*np.rint(boxes.project(centre, rig) - boxes.project(centre, plain))[0]) @ plain
+        shifted = _shift_towards(rig, plain, infrared)
         if visible == infrared and registration.distance(shifted, rig, visible, infrared) < _SHIFT_WITHIN:
             return shifted
     return rig
+
+
+def _shift_towards(rig: Array, plain: Array, infrared: Size) -> Array:
+    """`plain`, moved by whole pixels so that it puts the middle of the infrared image where `rig` does."""
+    centre = np.array([infrared], float) / 2
+    return translation(*np.rint(boxes.project(centre, rig) - boxes.project(centre, plain))[0]) @ plain
 
 
 def fits(view: View, rig: Array) -> bool:
@@ -124,10 +135,10 @@ def estimate(views: Sequence[View], persist: bool = True) -> Estimate:
     except UnsureError as error:
         failure = error
     neighbours = [views[:3], views[-3:], views[:1]] if persist else [views[:3]]
-    for few in neighbours if len(views) >= 4 else ():
+    for few in neighbours if len(views) >= _SEVERAL else ():
         with suppress(UnsureError):
             return registration.estimate(few)
-    for orientation in _other_orientations(views[0]) if persist or len(views) >= 4 else ():
+    for orientation in _other_orientations(views[0]) if persist or len(views) >= _SEVERAL else ():
         with suppress(UnsureError):
             found = registration.estimate([view.reoriented(orientation) for view in spread[: 4 if persist else 2]])
             turn = edges.reorientation(orientation, views[0].infrared_size)

@@ -18,7 +18,7 @@ from duskdet.datasets.scan import scan
 from duskdet.model_files import CHECKPOINT, SETTINGS, WEIGHTS, with_image_hashes
 from duskdet.models.devices import has_bfloat16
 from duskdet.models.families import preset_spec
-from duskdet.models.weights import build, load_tensors, save_network
+from duskdet.models.weights import build, load_network, save_network, start_from
 from duskdet.training.loop import Budget, fit
 from duskdet.training.objective import Objective
 from duskdet.training.optimisers import FastOptimiser
@@ -60,6 +60,8 @@ class Distilling(Objective):
         lateral = network.laterals[-1]
         # A mirrored crop has a projection of its own, as the teacher saw the picture the right way round.
         self.projection = nn.Conv2d(lateral.conv.in_channels, 4 * COMPONENTS, 1)
+        # Random weights here would push trained features about until the projection has been learnt.
+        nn.init.zeros_(self.projection.weight)
 
     def forward(self, batch):
         seen = []
@@ -84,7 +86,7 @@ def main():
     parser.add_argument("checkouts", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--model", choices=SHARES, default="base")
-    parser.add_argument("--start", type=Path, help="the folder of a finished run of this script")
+    parser.add_argument("--start", type=Path, help="the folder of a finished run of this script, or of a bundled model")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, required=True)
     args = parser.parse_args()
@@ -95,11 +97,13 @@ def main():
     shelves = [Shelf(group, spec, args.checkouts, args.work) for group in shares]
     torch.manual_seed(0)
     bfloat16 = has_bfloat16("cpu")
-    objective = Distilling(build(spec), bfloat16, LATER_GAIN if args.start else DISTILLATION_GAIN)
-    objective.to(memory_format=torch.channels_last)
+    network, seen = build(spec), spec
     if args.start:
-        stored = load_tensors(args.start / CHECKPOINT)
-        objective.load_state_dict({name: stored[f"live/{name}"] for name in objective.state_dict()})
+        start = load_network(args.start / WEIGHTS)
+        start_from(network, start)
+        seen = with_image_hashes(start.spec, args.start.resolve() / WEIGHTS)
+    objective = Distilling(network, bfloat16, LATER_GAIN if args.start else DISTILLATION_GAIN)
+    objective.to(memory_format=torch.channels_last)
     state = State(objective, AtHalfRate(objective, bfloat16, refines=bool(args.start)))
     if (args.out / CHECKPOINT).exists():
         state.load(args.out / CHECKPOINT)
@@ -114,7 +118,6 @@ def main():
     fit(Fabric(accelerator="cpu", devices=1), state, mixture, budget, 0, args.out / CHECKPOINT, observe)
 
     # By the hashes duskdet knows the images again, and does not score the model on them without saying so.
-    seen = with_image_hashes(spec, args.start / WEIGHTS) if args.start else spec
     for shelf in shelves:
         seen = leaks.having_seen(spec, seen, as_records(shelf.files))
     (args.out / SETTINGS).write_text(json.dumps({"spec": seen.model_dump(mode="json")}))

@@ -89,3 +89,12 @@ def test_a_stray_address_is_not_echoed_with_its_password(capsys):
     assert command("track", "--out", "a.jsonl", "rtsp://user:secret@127.0.0.1/a") == 2
     message = capsys.readouterr().err
     assert ("127.0.0.1" in message, "secret" in message) == (True, False)
+
+
+def test_a_pattern_that_the_shell_expanded_gets_one_short_line(tmp_path, capsys):
+    names = [f"{index}.jpg" for index in range(500)]
+    assert command("predict", "--visible", *names, "--out", tmp_path / "a.jsonl") == 2
+    said = capsys.readouterr().err
+    assert "'1.jpg' and 498 more" in said
+    assert "quotes" in said
+    assert len(said) < 200

@@ -8,7 +8,7 @@ from importlib import import_module
 from io import TextIOWrapper
 from pkgutil import iter_modules
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, UnusedCliTokensError
 from pydantic import ValidationError
 
 from duskdet.cli.app import app, log
@@ -30,7 +30,11 @@ class _Messages(logging.Handler):
 
 
 def _one_line(error: Exception) -> str:
-    """Cyclopts passes on the whole of pydantic's findings."""
+    """Cyclopts lists every stray word, and passes on the whole of pydantic's findings."""
+    if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
+        first, *others = error.unused_tokens
+        more = f" and {len(others)} more" if others else ""
+        return f"unexpected argument '{first}'{more}. Put quotes around a pattern, or a path with spaces"
     cause = error.__cause__ or error.__context__
     return explain(cause) if isinstance(cause, ValidationError) else " ".join(str(error).split())
 

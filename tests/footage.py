@@ -79,7 +79,8 @@ def put_video(path, frames, fps=25, codec="mjpeg", pixel_format=None, rotation=0
     pixel_format = pixel_format or {"mjpeg": "yuvj420p"}.get(codec, "yuv420p")
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=fps, options={"qmin": "2", "qmax": "3", **options})
-        stream.pix_fmt, stream.thread_count = pixel_format, 1
+        encoder = stream.codec_context
+        encoder.pix_fmt, encoder.thread_count = pixel_format, 1
         if rotation or mirror:
             stream.set_display_rotation(rotation, hflip=mirror)
         for index, frame in enumerate(frames):
@@ -87,7 +88,7 @@ def put_video(path, frames, fps=25, codec="mjpeg", pixel_format=None, rotation=0
                 grey = "gray16le" if frame.dtype == np.uint16 else "gray"
                 frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24" if frame.ndim == 3 else grey)
             if index == 0:
-                stream.width, stream.height = frame.width, frame.height
+                encoder.width, encoder.height = frame.width, frame.height
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
@@ -148,7 +149,7 @@ class Camera:
 
     def _publish(self, publishing):
         with av.open(str(self._clip)) as clip, av.open(self._url, "w", "rtsp", {"rtsp_transport": "tcp"}) as output:
-            fps = round(clip.streams.video[0].average_rate)
+            fps = round(float(clip.streams.video[0].average_rate))
             stream = output.add_stream_from_template(clip.streams.video[0])
             packets = [(bytes(packet), packet.is_keyframe) for packet in clip.demux() if packet.size]
             first = int((time.monotonic() - self._origin_s) * fps)

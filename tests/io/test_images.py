@@ -5,6 +5,7 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+import rasterio
 from PIL import Image, ImageOps
 from support import noise, put, put_tiff, stacked
 
@@ -12,6 +13,7 @@ from duskdet.cameras.pairs import as_pair
 from duskdet.datasets.scenes import scene
 from duskdet.errors import InputError
 from duskdet.io import images
+from duskdet.io.tiff import Tiff
 
 FOUR = np.dstack([noise(0), noise(1, colour=False)])
 COUNTS = (7000 + 4 * np.add.outer(np.arange(80), np.arange(100))).astype(np.uint16)
@@ -102,6 +104,23 @@ def test_truncated_files_are_named(tmp_path, suffix, share):
     whole = put(tmp_path / f"whole{suffix}", noise(0)).read_bytes()
     with pytest.raises(InputError, match=r"cut\.\w+: .*(empty|truncated)"):
         images.read(put(tmp_path / f"cut{suffix}", whole[: int(share * len(whole))]))
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+@pytest.mark.parametrize("compress", [None, "deflate"])
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+def test_a_tiff_that_ends_among_its_pixels_is_named(tmp_path, tiled, compress, interleave):
+    """GDAL writes the tags first, so such a file still opens."""
+    pixels = np.random.default_rng(0).integers(1, 255, (3, 512, 512), np.uint8)
+    layout = {"tiled": tiled, "compress": compress, "interleave": interleave}
+    with rasterio.open(path := tmp_path / "a.tif", "w", "GTiff", 512, 512, 3, dtype="uint8", **layout) as file:
+        file.write(pixels)
+    assert (images.read(path).pixels == pixels.transpose(1, 2, 0)).all()
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(InputError, match="truncated"):
+        images.read(path)
+    with Tiff(path) as tiff, pytest.raises(InputError, match="truncated"):
+        tiff.read((400, 500, 512, 512))
 
 
 def test_trailing_bytes_are_read_and_left_alone(tmp_path):

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import signal
 import sys
 from importlib import import_module
@@ -69,6 +70,8 @@ def main() -> None:
     # Start-up makes many objects and frees few, so collecting often then, or once more at the exit, is lost time.
     gc.set_threshold(20_000)
     reuse_freed_memory()
+    # Commands give each core its own image. Sharing one out among OpenCV's threads as well only makes them all wait.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

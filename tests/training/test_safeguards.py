@@ -17,7 +17,7 @@ from support import command, detections, load, noise, pretend_a_gpu, put, put_pa
 import duskdet
 from duskdet.datasets.description import describe
 from duskdet.errors import InputError
-from duskdet.exporting import parity
+from duskdet.exporting import fastest, parity
 from duskdet.io import files
 from duskdet.model_files import metadata_of
 from duskdet.models.esm.recipe import RECIPE
@@ -195,6 +195,8 @@ def test_a_papers_test_set_never_chooses_the_threshold(tmp_path):
 
 def test_a_model_that_bfloat16_harms_runs_in_float32_and_cudnn_is_left_alone(few_scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(parity, "MAX_LOSS", -1)
+    # A run would prefer INT8 to either, if that held its accuracy.
+    monkeypatch.setattr(fastest, "MAX_LOSS", -2)
     if duskdet.load(duskdet.model_files.BUNDLED / "street/model.onnx", device="cpu").precision != "bfloat16":
         pytest.skip("no bfloat16 here")
     run = duskdet.train(few_scenes, minutes=0.002, device="cpu", out=tmp_path / "run")

@@ -15,13 +15,14 @@ from torch import nn
 
 from duskdet.datasets import leaks
 from duskdet.datasets.scan import scan
-from duskdet.model_files import CHECKPOINT, SETTINGS, WEIGHTS, with_image_hashes
+from duskdet.model_files import CHECKPOINT, SETTINGS, WEIGHTS
 from duskdet.models.devices import has_bfloat16
 from duskdet.models.families import preset_spec
 from duskdet.models.weights import build, load_network, save_network, start_from
 from duskdet.training.loop import Budget, fit
 from duskdet.training.objective import Objective
 from duskdet.training.optimisers import FastOptimiser
+from duskdet.training.planning import stored_spec
 from duskdet.training.state import State
 from duskdet.types import Detections, Record
 
@@ -99,9 +100,8 @@ def main():
     bfloat16 = has_bfloat16("cpu")
     network, seen = build(spec), spec
     if args.start:
-        start = load_network(args.start / WEIGHTS)
-        start_from(network, start)
-        seen = with_image_hashes(start.spec, args.start.resolve() / WEIGHTS)
+        start_from(network, load_network(args.start / WEIGHTS))
+        seen = stored_spec(str(args.start.resolve()))
     objective = Distilling(network, bfloat16, LATER_GAIN if args.start else DISTILLATION_GAIN)
     objective.to(memory_format=torch.channels_last)
     state = State(objective, AtHalfRate(objective, bfloat16, refines=bool(args.start)))

@@ -51,7 +51,7 @@ class Tiff:
         # Naming the driver keeps a disguised virtual raster from pointing GDAL at other files or hosts.
         page = rasterio.open(name, driver="GTiff")
         if page.block_shapes[0][1] < page.width and "COMPRESSION" not in page.tags(ns="IMAGE_STRUCTURE"):
-            # Read past GDAL's cache, tiles come five times as fast. Strips would hide that a file is cut short.
+            # Read past GDAL's cache, tiles come much faster. Strips would hide that a file is cut short.
             page.close()
             with rasterio.Env(GTIFF_DIRECT_IO=True):
                 page = rasterio.open(name, driver="GTiff")
